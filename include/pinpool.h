@@ -1,0 +1,198 @@
+/*
+ * pinpool.h - a page cache that many processes share.
+ *
+ * All backends can write all of the pool, so they must trust each other. Any of them may be killed
+ * at any time: the others go on, and never see half of its edits. Committed is not durable until
+ * pp_sync. While a file is open in the pool, change it only through the pool.
+ *
+ * Calls return 0 or a negative errno; pp_errmsg() then names the file, block and cause.
+ * Errors from the OS keep their errno. These have a fixed meaning:
+ *   ECONNREFUSED no pool runs there      ESHUTDOWN the pool has stopped; detach
+ *   EUSERS       max_backends reached    EPROTO    library and launcher layouts differ
+ *   ECHILD       handle crossed a fork   ENOBUFS   no buffer can be freed
+ *   EAGAIN       PP_NOWAIT would wait    EDEADLK   would wait for its own lock
+ *   ETIMEDOUT    lock_timeout            ERANGE    block is past the end of the file
+ *   EBADMSG      page fails its check    EROFS     change through a read-only handle
+ *   E2BIG        edit log is full        EBUSY     pages are pinned, or the file is open
+ *   EINVAL       misuse, unknown flag    ECANCELED open edits were rolled back
+ *   EXDEV        path leaves the pool    ESTALE    file was replaced or cut from outside
+ * The pool's own I/O is waited for, and never shows as EBUSY or ENOBUFS. A call that fails
+ * zeroes its outputs, unless it says otherwise. After a fork, only pp_detach works on the parent's
+ * handles, and it leaves the parent's claims alone.
+ *
+ * A backend, with its files, pages and streams, is used by one thread at a time; threads
+ * attach one each, and one that ends without detaching keeps what it holds. The library never
+ * exits, prints, or installs a signal handler, and signals do not cut its waits short.
+ */
+#ifndef PINPOOL_H
+#define PINPOOL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct pp_backend pp_backend;
+typedef struct pp_file pp_file;
+typedef struct pp_stream pp_stream;
+typedef uint64_t pp_block;
+
+/* One pin, and the lock taken through it. A plain value: it may be moved, and is released once. */
+typedef struct {
+    const void *data;
+    pp_block block;
+    uint64_t opaque[3];
+} pp_page;
+
+/* A look at a page that holds nothing. */
+typedef struct {
+    const void *data;
+    uint64_t opaque[2];
+} pp_view;
+
+#define PP_VERSION "1.0.0"
+
+/* ---- Pool ---- */
+
+/* dir == NULL reads PINPOOL_DIR. */
+int pp_attach(const char *dir, pp_backend **backend);
+/* Rolls back open edits, releases all it holds, frees its files and streams. Also after ESHUTDOWN or ECHILD.
+ */
+int pp_detach(pp_backend *backend);
+
+/*
+ * Forks a launcher on dir, which forks `backends` processes that each run fn, flush stdio and _exit.
+ * Waits for them, checkpoints and stops. Call it before starting threads. settings is NULL or a
+ * NULL-ended list of "name=value". Returns how many backends returned non-zero or were killed, or a
+ * negative errno (-EBUSY: a pool already runs there).
+ */
+typedef int pp_main_fn(pp_backend *backend, int index, void *arg);
+int pp_run(const char *dir, const char *const settings[], int backends, pp_main_fn *fn, void *arg);
+
+/* Per backend: io_combine_limit, effective_io_concurrency, lock_timeout. */
+int pp_set(pp_backend *backend, const char *name, const char *value);
+/*
+ * Pool-wide figures by name, at least: hits, reads, blocks_read, writes, blocks_written, evictions,
+ * foreign_completions (I/Os finished by a backend that did not start them), backends,
+ * backends_reclaimed, pinned_buffers, dirty_buffers, ios_in_flight.
+ */
+int pp_stat(pp_backend *backend, const char *name, uint64_t *value);
+size_t pp_page_size(const pp_backend *backend);
+/* pp_sync for every file. */
+int pp_checkpoint(pp_backend *backend);
+const char *pp_errmsg(void); /* of this thread's last failure */
+const char *pp_version(void);
+
+/* ---- Files: paths are relative to the pool's directory and cannot leave it ---- */
+
+enum {
+    PP_RDONLY = 1 << 0,
+    PP_CREATE = 1 << 1,
+    PP_SEGMENTED = 1 << 2, /* NAME, NAME.1, ... of segment_size each */
+    PP_CHECKSUM = 1 << 3,  /* whole pages only; the last 8 bytes of each are the pool's; no pp_pwrite */
+    PP_POSTGRES = 1 << 4,  /* a PostgreSQL relation: read-only, 1 GB segments, its page checks */
+    PP_NO_FD = 1 << 5, /* from now on this process never opens or closes the file: its POSIX locks survive */
+};
+
+/*
+ * Without flags a file is plain bytes: the pool reserves none and keeps its size exact. A partial last
+ * page can be pinned and is zero past the end; pp_extend first fills it up.
+ */
+int pp_open(pp_backend *backend, const char *path, unsigned flags, pp_file **file);
+/* -EBUSY while it has pages or streams out. Its pages stay cached, dirty ones too. */
+int pp_close(pp_file *file);
+int pp_size(pp_file *file, uint64_t *bytes);
+/* Appends zeroed pages and reserves their disk space. Concurrent callers get distinct blocks. */
+int pp_extend(pp_file *file, uint32_t count, pp_block *first);
+int pp_truncate(pp_file *file, uint64_t bytes); /* -EBUSY if a page that would lose bytes is pinned */
+int pp_flush(pp_file *file);                    /* committed edits and the size reach the kernel */
+int pp_sync(pp_file *file);                     /* ... and the disk, with the file's name */
+int pp_evict(pp_file *file); /* flushes, drops its pages, re-reads its size; -EBUSY if pinned */
+/* Both are durable on return, and -EBUSY if the file that would vanish is open. */
+int pp_rename(pp_backend *backend, const char *from, const char *to); /* replaces `to`; not for segments */
+int pp_unlink(pp_backend *backend, const char *path, unsigned flags); /* 0 or PP_SEGMENTED */
+
+/*
+ * Copying access to any byte range, atomic page by page. Reads stop at the end; writes move it.
+ * pp_pwrite commits its own edits, and is -EBUSY while the backend has others open.
+ */
+ssize_t pp_pread(pp_file *file, void *to, size_t length, uint64_t offset);
+ssize_t pp_pwrite(pp_file *file, const void *from, size_t length, uint64_t offset);
+
+/*
+ * ---- Pages: a pin keeps a page in place; a lock keeps its bytes still ----
+ *
+ * Shared locks nest within a backend; any other second lock on a page, an upgrade too, is -EDEADLK.
+ * A waiting writer holds off new readers. Deadlocks between backends are not detected: lock in one
+ * order. One backend at a time may wait for PP_CLEANUP on a page; a second gets -EDEADLK.
+ */
+
+enum {
+    PP_SHARED = 1 << 8,
+    PP_EXCLUSIVE = 1 << 9,
+    PP_CLEANUP = 1 << 10, /* exclusive, once no other backend pins the page */
+    PP_NOWAIT = 1 << 11,  /* do not wait for a lock */
+    PP_ZERO = 1 << 12,    /* pp_pin: exclusive, not read from disk, with an open edit to all zeros */
+    PP_BULK = 1 << 13,    /* streams: recycle a small ring, leaving the rest of the pool alone */
+};
+
+int pp_pin(pp_file *file, pp_block block, unsigned flags, pp_page *page); /* flags 0: no lock */
+int pp_retain(const pp_page *page, pp_page *copy); /* a second pin, no lock; touches no shared memory */
+int pp_lock(pp_page *page, unsigned flags);
+int pp_unlock(pp_page *page);
+int pp_release(pp_page *page); /* unlocks, unpins, zeroes *page; a zeroed page is a no-op */
+int pp_prefetch(pp_file *file, pp_block first, uint32_t count); /* starts reads; does not wait or pin */
+
+/*
+ * Reads the page in if need be, waits out another backend's edit, and counts as a use. The bytes may
+ * change under the reader: bounds-check them, and trust them only if pp_view_valid() is true afterwards.
+ */
+int pp_peek(pp_file *file, pp_block block, pp_view *view);
+bool pp_view_valid(const pp_view *view);
+
+/*
+ * The only way to a writable pointer, good until commit or rollback. It needs the exclusive lock and
+ * a range inside the file. pp_commit makes all of a backend's open edits, on all its pages, permanent
+ * at once. If it dies first they are all undone. So they are if it unlocks or releases an edited
+ * page, which still happens and returns -ECANCELED. Committed is not yet durable: that takes pp_sync.
+ */
+int pp_edit(pp_page *page, size_t offset, size_t length, void **bytes);
+int pp_commit(pp_backend *backend);
+int pp_rollback(pp_backend *backend); /* keeps the locks; a PP_ZERO page can then only be released */
+
+/*
+ * ---- Read streams ----
+ *
+ * Flags: PP_SHARED or PP_EXCLUSIVE, taken as each page is returned, and PP_BULK. Look-ahead holds pins.
+ */
+
+#define PP_END ((pp_block) -1)
+
+/*
+ * Names the next block, in any order, or PP_END. May fill `extra`, which comes back with the page.
+ * May use the backend, but not this stream.
+ */
+typedef pp_block pp_next_fn(void *arg, void *extra);
+int pp_stream_open(pp_file *file, pp_next_fn *next, void *arg, size_t extra_size, unsigned flags,
+                   pp_stream **stream);
+/* count == PP_END: to the end of the file. */
+int pp_stream_range(pp_file *file, pp_block first, pp_block count, unsigned flags, pp_stream **stream);
+/*
+ * 1: a page, for the caller to release. 0: the end. extra may be NULL; *extra lasts until the next call.
+ * On failure page->block names the block. -EBADMSG, -ERANGE and read errors pass over it; after
+ * -ENOBUFS, -ETIMEDOUT and -EDEADLK the next call tries it again; -ESHUTDOWN is final.
+ */
+int pp_stream_next(pp_stream *stream, pp_page *page, void **extra);
+int
+pp_stream_reset(pp_stream *stream); /* drops the look-ahead; asks the callback again, or restarts the range */
+int pp_stream_close(pp_stream *stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

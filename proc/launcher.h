@@ -1,0 +1,30 @@
+/* launcher.h - runs a pool in the calling process. */
+#ifndef PROC_LAUNCHER_H
+#define PROC_LAUNCHER_H
+
+#include "pinpool.h"
+
+struct launch {
+    const char *dir;             /* made if it is missing; NULL reads PINPOOL_DIR */
+    const char *const *settings; /* NULL, or a NULL-ended list of "name=value" */
+    bool log_to_stderr;          /* as well as to DIR/pinpool.log */
+    void (*on_ready)(void *arg); /* may be NULL; called once attaching works */
+    int backends;                /* to fork; the pool stops after them. 0: run until told to stop */
+    pp_main_fn *fn;
+    void *arg; /* for on_ready and fn */
+};
+
+/*
+ * Makes this process the launcher, and returns once the pool has stopped: the number of forked backends
+ * that failed, or a negative errno. SIGTERM and SIGINT stop the pool. The caller has one thread, and exits
+ * afterwards.
+ */
+int launcher_run(const struct launch *launch);
+
+/* Runs a launcher as a daemon. Returns once attaching works, or with the reason why it never will. */
+int launcher_start(const char *dir, const char *const settings[]);
+
+/* Runs a launcher in a child process, and returns what launcher_run() returned there. */
+int launcher_run_in_child(const struct launch *launch);
+
+#endif

@@ -1,0 +1,32 @@
+/* error.h - the message behind a negative errno, one for each thread. */
+#ifndef SHMEM_ERROR_H
+#define SHMEM_ERROR_H
+
+#include <assert.h>
+#include <errno.h>
+
+enum {
+    ERROR_MESSAGE_BYTES = 1536
+};
+
+/* Sets this thread's message. An argument may be error_message() itself. Keeps errno. */
+void error_format(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
+/* The same, followed by ": " and the text of `code`. */
+void error_format_os(int code, const char *format, ...) __attribute__((format(printf, 2, 3), cold));
+const char *error_message(void);
+
+/* -errno, and never 0. */
+static inline int
+error_from_errno(void)
+{
+    int status = -errno;
+
+    return status < 0 ? status : -EIO;
+}
+
+/* Each sets the message and yields the negative errno. Macros, so that analysers see the value. */
+#define fail(code, ...) (error_format(__VA_ARGS__), -(code))
+#define fail_os(code, ...) (error_format_os((code), __VA_ARGS__), -(code))
+#define fail_errno(...) (error_format_os(errno, __VA_ARGS__), error_from_errno())
+
+#endif

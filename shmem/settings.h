@@ -1,0 +1,75 @@
+/* settings.h - the pool's settings: their names, units, ranges and defaults. */
+#ifndef SHMEM_SETTINGS_H
+#define SHMEM_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum io_method {
+    IO_METHOD_AUTO,
+    IO_METHOD_SYNC,
+    IO_METHOD_WORKER,
+    IO_METHOD_IO_URING
+};
+enum huge_pages {
+    HUGE_PAGES_OFF,
+    HUGE_PAGES_ON,
+    HUGE_PAGES_TRY
+};
+enum memory_type {
+    MEMORY_AUTO,
+    MEMORY_POSIX,
+    MEMORY_MEMFD
+};
+
+enum {
+    MIN_PAGE_BYTES = 4096,
+    MAX_PAGE_BYTES = 65536,
+    MAX_COMBINE_BYTES = 1 << 20,
+    MAX_COMBINE_PAGES = MAX_COMBINE_BYTES / MIN_PAGE_BYTES,
+    MAX_BACKENDS = 1024,
+    MAX_IO_WORKERS = 32,
+    MAX_IO_CONCURRENCY = 1024,
+};
+
+/* Plain numbers of one type: the struct is copied into shared memory, and set through a table. */
+struct settings {
+    uint32_t page_size;                /* bytes: a power of two, 4kB to 64kB; 8kB */
+    uint32_t shared_buffers;           /* pages: 16 to 2^30; 128MB */
+    uint32_t max_backends;             /* 1 to 1024; 128 */
+    uint32_t max_files;                /* 1 to 65536; 1024 */
+    uint32_t io_method;                /* enum io_method; auto */
+    uint32_t io_workers;               /* 1 to 32; 3 */
+    uint32_t io_direct;                /* boolean; off */
+    uint32_t io_combine_limit;         /* pages: 1 to 1MB; 128kB */
+    uint32_t effective_io_concurrency; /* 0 to 1000; 32 */
+    uint32_t io_max_concurrency;       /* I/O handles for each process: 1 to 1024; 64 */
+    uint32_t segment_size;             /* pages: 1 to 2^31; 1GB */
+    uint32_t edit_log_size;            /* whole pages: 1 to 256MB; 16 pages */
+    uint32_t checkpoint_timeout;       /* ms: 10ms to 1d; 5min */
+    uint32_t lock_timeout;             /* ms: 0 (none) to INT32_MAX; 0 */
+    uint32_t huge_pages;               /* enum huge_pages; try */
+    uint32_t shared_memory_type;       /* enum memory_type; auto */
+    uint32_t private_pool;             /* "private": boolean; off */
+};
+
+/*
+ * The defaults, then pinpool.conf in `dir_fd` if it is there (-1: no file), then `overrides`: NULL, or a
+ * NULL-ended list of "name=value". `dir` names the directory in messages. -EINVAL for a bad setting.
+ */
+int settings_load(struct settings *settings, int dir_fd, const char *dir, const char *const overrides[]);
+
+/* Changes io_combine_limit, effective_io_concurrency or lock_timeout. A failure changes nothing. */
+int settings_set_for_backend(struct settings *settings, const char *name, const char *value);
+
+enum {
+    SETTING_TEXT_BYTES = 32
+};
+
+/* The name of the setting at `index`, and its value in normal form ("128MB"). NULL past the last. */
+const char *settings_show(const struct settings *settings, size_t index, char value[SETTING_TEXT_BYTES]);
+
+const char *settings_io_method_name(enum io_method method);
+
+#endif
