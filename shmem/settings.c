@@ -1,0 +1,290 @@
+/*
+ * settings.c - the table of settings. Values are gathered as text and converted only at the end, because
+ * a size in pages depends on page_size, which may come later.
+ */
+#include "shmem/settings.h"
+
+#include "shmem/conf.h"
+#include "shmem/error.h"
+#include "shmem/quantity.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum kind {
+    KIND_CHOICE,
+    KIND_COUNT,
+    KIND_TIME,        /* milliseconds, rounded up: a short timeout must not become "none" */
+    KIND_PAGE_SIZE,   /* bytes, a power of two */
+    KIND_PAGES,       /* rounded down */
+    KIND_EXACT_PAGES, /* decides where blocks lie on disk, so it is never rounded */
+};
+
+struct setting {
+    const char *name;
+    size_t offset;
+    enum kind kind;
+    const char *initial;
+    uint32_t min, max;          /* of the stored number */
+    uint32_t max_bytes;         /* in place of max, where the limit in pages depends on page_size */
+    bool per_backend;           /* pp_set may change it */
+    const char *const *choices; /* NULL-ended, in the order of their enum */
+};
+
+static const char *const booleans[] = {"off", "on", NULL};
+static const char *const io_methods[] = {"auto", "sync", "worker", "io_uring", NULL};
+static const char *const huge_page_modes[] = {"off", "on", "try", NULL};
+static const char *const memory_types[] = {"auto", "posix", "memfd", NULL};
+
+#define FIELD(field) #field, offsetof(struct settings, field)
+
+/* page_size is first, so that it is known when the sizes are converted. */
+static const struct setting table[] = {
+    {FIELD(page_size), KIND_PAGE_SIZE, "8kB", .min = MIN_PAGE_BYTES, .max = MAX_PAGE_BYTES},
+    {FIELD(shared_buffers), KIND_PAGES, "128MB", .min = 16, .max = 1U << 30},
+    {FIELD(max_backends), KIND_COUNT, "128", .min = 1, .max = MAX_BACKENDS},
+    {FIELD(max_files), KIND_COUNT, "1024", .min = 1, .max = 65536},
+    {FIELD(io_method), KIND_CHOICE, "auto", .choices = io_methods},
+    {FIELD(io_workers), KIND_COUNT, "3", .min = 1, .max = MAX_IO_WORKERS},
+    {FIELD(io_direct), KIND_CHOICE, "off", .choices = booleans},
+    {FIELD(io_combine_limit), KIND_PAGES, "128kB", .min = 1, .max_bytes = MAX_COMBINE_BYTES,
+     .per_backend = true},
+    {FIELD(effective_io_concurrency), KIND_COUNT, "32", .min = 0, .max = 1000, .per_backend = true},
+    {FIELD(io_max_concurrency), KIND_COUNT, "64", .min = 1, .max = MAX_IO_CONCURRENCY},
+    {FIELD(segment_size), KIND_EXACT_PAGES, "1GB", .min = 1, .max = 1U << 31},
+    {FIELD(edit_log_size), KIND_PAGES, "16", .min = 1, .max_bytes = 256U << 20},
+    {FIELD(checkpoint_timeout), KIND_TIME, "5min", .min = 10, .max = 24 * 60 * 60 * 1000},
+    {FIELD(lock_timeout), KIND_TIME, "0", .min = 0, .max = INT32_MAX, .per_backend = true},
+    {FIELD(huge_pages), KIND_CHOICE, "try", .choices = huge_page_modes},
+    {FIELD(shared_memory_type), KIND_CHOICE, "auto", .choices = memory_types},
+    {"private", offsetof(struct settings, private_pool), KIND_CHOICE, "off", .choices = booleans},
+};
+
+enum {
+    SETTING_COUNT = sizeof table / sizeof table[0]
+};
+
+static_assert(sizeof(struct settings) == SETTING_COUNT * sizeof(uint32_t), "a field is not in the table");
+static_assert((int) SETTING_TEXT_BYTES == (int) QUANTITY_TEXT_BYTES, "settings_show() formats in place");
+
+/* ---- Names ---- */
+
+/* Levenshtein distance, keeping one row of the matrix. */
+static size_t
+edit_distance(const char *typed, const char *known)
+{
+    size_t row[CONF_WORD_BYTES] = {0};
+    size_t length = strlen(known);
+
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (size_t i = 0; typed[i] && i < CONF_WORD_BYTES; i++) {
+        size_t diagonal = row[0]++;
+
+        for (size_t j = 1; j <= length; j++) {
+            size_t replaced = diagonal + (conf_lower(typed[i]) != known[j - 1]);
+            size_t shifted = MIN(row[j], row[j - 1]) + 1;
+
+            diagonal = row[j];
+            row[j] = MIN(replaced, shifted);
+        }
+    }
+    return row[length];
+}
+
+/* The setting's index in the table, or -EINVAL. */
+static int
+find_setting(const char *name)
+{
+    const struct setting *nearest = table;
+
+    for (int i = 0; i < SETTING_COUNT; i++)
+        if (conf_same_word(name, table[i].name))
+            return i;
+    for (int i = 1; i < SETTING_COUNT; i++)
+        if (edit_distance(name, table[i].name) < edit_distance(name, nearest->name))
+            nearest = &table[i];
+    return fail(EINVAL, "unknown setting \"%.64s\"; the nearest is \"%s\"", name, nearest->name);
+}
+
+/* ---- Values ---- */
+
+static bool
+is_pages(const struct setting *setting)
+{
+    return setting->kind == KIND_PAGES || setting->kind == KIND_EXACT_PAGES;
+}
+
+static enum dimension
+dimension_of(const struct setting *setting)
+{
+    if (setting->kind == KIND_COUNT)
+        return DIMENSION_COUNT;
+    return setting->kind == KIND_TIME ? DIMENSION_MILLISECONDS : DIMENSION_BYTES;
+}
+
+static char *
+format_number(char text[QUANTITY_TEXT_BYTES], const struct setting *setting, uint32_t page_size,
+              uint64_t number)
+{
+    return quantity_format(text, dimension_of(setting), is_pages(setting) ? number * page_size : number);
+}
+
+static int
+fail_range(const struct setting *setting, uint32_t page_size, uint32_t max)
+{
+    char low[QUANTITY_TEXT_BYTES];
+    char high[QUANTITY_TEXT_BYTES];
+
+    format_number(low, setting, page_size, setting->min);
+    format_number(high, setting, page_size, max);
+    if (is_pages(setting))
+        return fail(EINVAL, "must be from %s to %s (%" PRIu32 " to %" PRIu32 " pages)", low, high,
+                    setting->min, max);
+    return fail(EINVAL, "must be %sfrom %s to %s", setting->kind == KIND_PAGE_SIZE ? "a power of two " : "",
+                low, high);
+}
+
+static int
+parse_number(const struct setting *setting, uint32_t page_size, const char *text, uint32_t *result)
+{
+    uint32_t scale = is_pages(setting) ? page_size : 1;
+    uint32_t max = setting->max_bytes ? setting->max_bytes / page_size : setting->max;
+    struct quantity given;
+    int status = quantity_parse(text, dimension_of(setting), scale, &given);
+
+    if (status < 0)
+        return status;
+
+    uint64_t number = given.amount / scale;
+    bool exact = !given.rounded && given.amount % scale == 0;
+
+    if (setting->kind == KIND_TIME && !exact && number < UINT64_MAX)
+        number++;
+    if (number < setting->min || number > max ||
+        (setting->kind == KIND_PAGE_SIZE && !(exact && powerof2(number))))
+        return fail_range(setting, page_size, max);
+    if (setting->kind == KIND_EXACT_PAGES && !exact)
+        return fail(EINVAL, "must be a multiple of page_size (%" PRIu32 "kB)", page_size / 1024);
+
+    *result = (uint32_t) number;
+    return 0;
+}
+
+/* Wherever "on" and "off" are choices, the other ways to say them are too. */
+static const char *
+usual_spelling(const char *text)
+{
+    static const char *const synonyms[][2] = {{"false", "true"}, {"no", "yes"}, {"0", "1"}};
+
+    for (size_t i = 0; i < sizeof synonyms / sizeof synonyms[0]; i++)
+        for (size_t truth = 0; truth < 2; truth++)
+            if (conf_same_word(text, synonyms[i][truth]))
+                return booleans[truth];
+    return text;
+}
+
+static int
+parse_choice(const char *const choices[], const char *text, uint32_t *result)
+{
+    for (uint32_t i = 0; choices[i]; i++) {
+        if (conf_same_word(usual_spelling(text), choices[i])) {
+            *result = i;
+            return 0;
+        }
+    }
+
+    error_format("must be %s", choices[0]);
+    for (size_t i = 1; choices[i]; i++)
+        error_format("%s%s%s", error_message(), choices[i + 1] ? ", " : " or ", choices[i]);
+    return -EINVAL;
+}
+
+static int
+assign(struct settings *settings, const struct setting *setting, const char *text)
+{
+    uint32_t *field = (uint32_t *) ((char *) settings + setting->offset);
+
+    if (!*text)
+        return fail(EINVAL, "%s has no value", setting->name);
+
+    int status = setting->kind == KIND_CHOICE ? parse_choice(setting->choices, text, field)
+                                              : parse_number(setting, settings->page_size, text, field);
+
+    return status < 0 ? fail(EINVAL, "%s = %.64s: %s", setting->name, text, error_message()) : 0;
+}
+
+/* ---- Entry points ---- */
+
+/* `arg` has an entry for each setting. The last one given wins. */
+static int
+remember(void *arg, const struct conf_entry *entry)
+{
+    struct conf_entry *given = arg;
+    int index = find_setting(entry->name);
+
+    if (index < 0)
+        return index;
+    given[index] = *entry;
+    return 0;
+}
+
+int
+settings_load(struct settings *settings, int dir_fd, const char *dir, const char *const overrides[])
+{
+    struct conf_entry given[SETTING_COUNT] = {0};
+    int status = dir_fd == -1 ? 0 : conf_read_file(dir_fd, dir, remember, given);
+
+    for (size_t i = 0; status == 0 && overrides && overrides[i]; i++) {
+        struct conf_entry entry;
+
+        status = conf_parse_option(overrides[i], &entry);
+        if (status == 0)
+            status = remember(given, &entry);
+    }
+
+    *settings = (struct settings){.page_size = MIN_PAGE_BYTES};
+    for (size_t i = 0; status == 0 && i < SETTING_COUNT; i++) {
+        status = assign(settings, &table[i], *given[i].name ? given[i].value : table[i].initial);
+        if (status < 0)
+            conf_blame_line(dir, given[i].line);
+    }
+    return status;
+}
+
+int
+settings_set_for_backend(struct settings *settings, const char *name, const char *value)
+{
+    int index = find_setting(name);
+
+    if (index < 0)
+        return index;
+    if (!table[index].per_backend)
+        return fail(EINVAL, "%s is fixed when the pool starts, and cannot be set for one backend",
+                    table[index].name);
+    return assign(settings, &table[index], value);
+}
+
+const char *
+settings_show(const struct settings *settings, size_t index, char value[SETTING_TEXT_BYTES])
+{
+    if (index >= SETTING_COUNT)
+        return NULL;
+
+    const struct setting *setting = &table[index];
+    uint32_t number = *(const uint32_t *) ((const char *) settings + setting->offset);
+
+    if (setting->kind == KIND_CHOICE)
+        (void) snprintf(value, SETTING_TEXT_BYTES, "%s", setting->choices[number]);
+    else
+        format_number(value, setting, settings->page_size, number);
+    return setting->name;
+}
+
+const char *
+settings_io_method_name(enum io_method method)
+{
+    return io_methods[method];
+}
