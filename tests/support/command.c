@@ -1,0 +1,139 @@
+/* command.c - runs the pinpool command, with its output in memory files. */
+#include "tests/support/command.h"
+
+#include <fcntl.h>
+#include <locale.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <wchar.h>
+#include <wctype.h>
+
+enum {
+    MAX_ARGUMENTS = 64,
+    QUOTED_BYTES = 1500 /* check limits the length of a message */
+};
+
+struct running_command
+command_start(const char *const arguments[])
+{
+    struct running_command command = {.out_fd = memfd_create("stdout", MFD_CLOEXEC),
+                                      .err_fd = memfd_create("stderr", MFD_CLOEXEC)};
+    const char *argv[MAX_ARGUMENTS + 2] = {build_path("pinpool")};
+    posix_spawn_file_actions_t actions;
+
+    for (size_t i = 0; arguments[i]; i++) {
+        ck_assert_uint_lt(i, MAX_ARGUMENTS);
+        argv[i + 1] = arguments[i];
+    }
+    /* Without O_APPEND, two processes that write at once to a memory file overwrite each other. */
+    ck_assert_int_eq(fcntl(command.out_fd, F_SETFL, O_APPEND), 0);
+    ck_assert_int_eq(fcntl(command.err_fd, F_SETFL, O_APPEND), 0);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, command.out_fd, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, command.err_fd, STDERR_FILENO);
+    ck_assert_int_eq(posix_spawn(&command.pid, argv[0], &actions, NULL, (char **) argv, environ), 0);
+    posix_spawn_file_actions_destroy(&actions);
+    return command;
+}
+
+/* Maps the file with a zero byte after it. A mapping is no leak to the sanitizer. */
+static const char *
+take_text(int fd)
+{
+    off_t length = lseek(fd, 0, SEEK_END);
+
+    ck_assert_int_eq(ftruncate(fd, length + 1), 0);
+
+    const char *text = mmap(NULL, (size_t) length + 1, PROT_READ, MAP_SHARED, fd, 0);
+
+    ck_assert_ptr_ne(text, MAP_FAILED);
+    close(fd);
+    return text;
+}
+
+struct outcome
+command_finish(struct running_command command)
+{
+    int status;
+
+    ck_assert_int_eq(waitpid(command.pid, &status, 0), command.pid);
+    return (struct outcome){.code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
+                            .out = take_text(command.out_fd),
+                            .err = take_text(command.err_fd)};
+}
+
+struct outcome
+command_expect(int code, const char *const arguments[])
+{
+    struct outcome outcome = command_finish(command_start(arguments));
+
+    ck_assert_msg(outcome.code == code, "pinpool %s exited with %d, not %d:\n%.*s%.*s", arguments[0],
+                  outcome.code, code, QUOTED_BYTES, outcome.err, QUOTED_BYTES, outcome.out);
+    return outcome;
+}
+
+json_t *
+outcome_json(struct outcome outcome)
+{
+    static json_t *kept;
+    json_error_t error;
+    json_t *document = json_loads(outcome.out, JSON_REJECT_DUPLICATES, &error);
+
+    ck_assert_msg(document, "%s in:\n%.*s", error.text, QUOTED_BYTES, outcome.out);
+    if (!kept)
+        kept = json_array();
+    ck_assert_int_eq(json_array_append_new(kept, document), 0);
+    return document;
+}
+
+int64_t
+member_integer(const json_t *object, const char *key)
+{
+    const json_t *member = json_object_get(object, key);
+
+    ck_assert_msg(json_is_integer(member), "no integer is named %s", key);
+    return json_integer_value(member);
+}
+
+const char *
+member_string(const json_t *object, const char *key)
+{
+    const json_t *member = json_object_get(object, key);
+
+    ck_assert_msg(json_is_string(member), "no string is named %s", key);
+    return json_string_value(member);
+}
+
+bool
+member_boolean(const json_t *object, const char *key)
+{
+    const json_t *member = json_object_get(object, key);
+
+    ck_assert_msg(json_is_boolean(member), "no boolean is named %s", key);
+    return json_is_true(member);
+}
+
+void
+assert_contains(const char *text, const char *part)
+{
+    ck_assert_msg(strstr(text, part), "\"%s\" is not in:\n%.*s", part, QUOTED_BYTES, text);
+}
+
+void
+assert_inert(const char *text)
+{
+    ck_assert_ptr_nonnull(setlocale(LC_CTYPE, "C.UTF-8"));
+    for (const char *next = text; *next;) {
+        wchar_t character;
+        int bytes = mbtowc(&character, next, MB_CUR_MAX);
+
+        if (bytes < 0 || (character != L'\n' && iswcntrl((wint_t) character)))
+            ck_abort_msg("byte %#x at offset %td is not inert", (unsigned char) *next, next - text);
+        next += bytes;
+    }
+}
