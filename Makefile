@@ -1,4 +1,26 @@
+# make [all]      the libraries, the command and the SQLite extension
+# make deps       install the Debian or Ubuntu packages that are missing
+# make demo       several backends share one file
+# make check      the tests
+# make install    see INSTALL
+#
 # All output goes under $(BUILD). A folder with targets of its own keeps them in a *.mk file.
+
+MAKEFLAGS += --no-print-directory
+
+ifneq ($(filter deps,$(MAKECMDGOALS)),)
+
+# What is installed is looked up while makefiles are read, so a new make takes the goals after `deps`.
+LATER_GOALS = $(filter-out deps,$(MAKECMDGOALS))
+
+.PHONY: $(MAKECMDGOALS)
+deps:
+	@packaging/deps.sh
+	@$(if $(LATER_GOALS),$(MAKE) $(LATER_GOALS))
+$(LATER_GOALS): deps
+	@:
+
+else
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -6,7 +28,10 @@ PKG_CONFIG ?= pkg-config
 OBJCOPY ?= objcopy
 # DEBUG=1 adds the costly checks: poisoned queue entries, and dangling rows in the heap reader.
 DEBUG ?=
+# Optional parts: 1 or 0.
 LIBURING ?= $(shell $(PKG_CONFIG) --exists 'liburing >= 2.1' && echo 1)
+LIBURING := $(LIBURING)
+SQLITE ?= $(shell $(PKG_CONFIG) --exists sqlite3 && echo 1)
 
 VERSION := $(shell sed -n 's/.*define PP_VERSION "\(.*\)"/\1/p' include/pinpool.h)
 SONAME := libpinpool.so.$(firstword $(subst ., ,$(VERSION)))
@@ -17,20 +42,34 @@ ALL_CPPFLAGS = -D_GNU_SOURCE -I. -Iinclude $(if $(filter 1,$(LIBURING)),-DHAVE_L
 ALL_CFLAGS = -std=c11 -fPIC -fno-semantic-interposition -pthread $(WARNINGS) $(CFLAGS)
 LIBRARY_LIBS = $(if $(filter 1,$(LIBURING)),-luring) -lxxhash -pthread
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS)
+# For a nested $(MAKE): use every core, unless the user chose a number.
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+# Its argument as one word for the shell.
+quoted = '$(subst ','\'',$(1))'
 
 LAYERS = shmem storage aio bufmgr worker proc api
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 LIBRARY_OBJECTS = $(call objects,$(addsuffix /*.c,$(LAYERS)))
 # The library with its inner symbols visible, for the command and the tests.
 INTERNAL = $(BUILD)/libpinpool-internal.a
+SQLITE_EXTENSION = $(if $(filter 1,$(SQLITE)),$(BUILD)/pinpool_sqlite.so)
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/libpinpool.a $(BUILD)/libpinpool.so
+all: $(BUILD)/libpinpool.a $(BUILD)/libpinpool.so $(BUILD)/pinpool $(SQLITE_EXTENSION)
 
-$(BUILD)/%.o: %.c
+# Every object depends on a record of the flags, which is rewritten when they differ.
+FLAGS_IN_FORCE := $(strip $(CURDIR) $(LINK) $(ALL_CPPFLAGS))
+ifneq ($(FLAGS_IN_FORCE),$(file <$(BUILD)/flags))
+.PHONY: $(BUILD)/flags
+endif
+$(BUILD)/flags:
+	@mkdir -p $(@D)
+	@printf '%s\n' $(call quoted,$(FLAGS_IN_FORCE)) >$@
+
+$(BUILD)/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
@@ -54,3 +93,5 @@ clean:
 
 include $(wildcard */*.mk contrib/*/*.mk tests/*/*.mk)
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+
+endif

@@ -14,6 +14,14 @@ $(TEST_PROGRAMS): %: %.o $(TEST_SUPPORT) $(INTERNAL)
 	$(LINK) $(filter %.o,$^) $(TEST_SUPPORT) $(INTERNAL) $(TEST_LIBS) $(LIBRARY_LIBS) \
 		$(shell $(PKG_CONFIG) --libs check) -o $@
 
-.PHONY: check
-check: all $(TEST_PROGRAMS)
-	@failed=0; for program in $(TEST_PROGRAMS); do $$program || failed=1; done; exit $$failed
+.PHONY: check test-programs
+test-programs: all $(TEST_PROGRAMS)
+	@:
+
+# `make check TESTS='stream settings'` runs only tests/test_stream.c and tests/test_settings.c.
+CHOSEN_TESTS = $(if $(TESTS),$(TESTS:%=$(BUILD)/tests/test_%),$(TEST_PROGRAMS))
+
+check:
+	@echo 'Building the tests in $(BUILD)/'
+	@$(MAKE) $(JOBS) --silent all $(CHOSEN_TESTS)
+	@tests/run.sh $(CHOSEN_TESTS)

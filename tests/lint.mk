@@ -1,0 +1,26 @@
+# The format check and the linters. `make check-tidy TIDY_SOURCES=shmem/conf.c` checks one file.
+
+SOURCES = $(filter-out build/% $(BUILD)/%,$(wildcard */*.[ch] */*/*.[ch]))
+SCRIPTS = $(filter-out build/% $(BUILD)/%,$(wildcard .ci/run .ci/*.sh */*.sh */*/*.sh))
+# A *.mk file adds to TIDY_SKIP what cannot be parsed without a particular machine's headers.
+TIDY_SOURCES ?= $(filter-out $(TIDY_SKIP),$(filter %.c,$(SOURCES)))
+
+.PHONY: format check-format check-tidy check-shell check-man
+
+format:
+	@clang-format -i $(SOURCES)
+
+check-format:
+	@clang-format --dry-run --Werror $(SOURCES)
+
+check-tidy:
+	@$(MAKE) $(JOBS) --keep-going --output-sync $(TIDY_SOURCES:%=tidy/%)
+
+tidy/%: %
+	@clang-tidy --quiet $< -- -fno-caret-diagnostics -std=c11 $(ALL_CPPFLAGS) $(TEST_CPPFLAGS) $(TIDY_FLAGS)
+
+check-shell:
+	@shellcheck --external-sources $(SCRIPTS)
+
+check-man:
+	@mandoc -T lint -W warning man/*.[1-9]
