@@ -61,6 +61,13 @@ copy_word(char word[CONF_WORD_BYTES], const char *text, size_t length)
 
     memcpy(word, text, length);
     word[length] = '\0';
+
+    /* Text pasted from a web page can look right and not be. */
+    for (size_t i = 0; i < length; i++)
+        if ((unsigned char) word[i] > 0x7f)
+            return fail(EINVAL,
+                        "\"%s\" has a character that is not ASCII, such as a no-break space or a curly quote",
+                        word);
     return 0;
 }
 
