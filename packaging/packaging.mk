@@ -1,0 +1,42 @@
+# Installing, the release tarball, the demo and the ABI baseline.
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+INCLUDEDIR ?= $(PREFIX)/include
+LIBDIR ?= $(PREFIX)/lib
+MANDIR ?= $(PREFIX)/share/man
+DOCDIR ?= $(PREFIX)/share/doc/pinpool
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+
+INSTALL_VARIABLES = DESTDIR PREFIX BINDIR INCLUDEDIR LIBDIR MANDIR DOCDIR UNITDIR \
+	BUILD VERSION SONAME LIBRARY_LIBS SQLITE_EXTENSION
+
+.PHONY: install uninstall dist demo check-install check-abi abi-baseline
+
+install: all
+install uninstall:
+	@$(foreach name,$(INSTALL_VARIABLES),$(name)=$(call quoted,$($(name)))) packaging/install.sh $@
+
+dist:
+	@mkdir -p $(BUILD)
+	git archive --prefix=pinpool-$(VERSION)/ --output=$(BUILD)/pinpool-$(VERSION).tar.gz HEAD
+
+demo:
+	@echo 'Building in $(BUILD)/'
+	@$(MAKE) $(JOBS) --silent all
+	@packaging/demo.sh $(BUILD)/pinpool
+
+check-install: dist
+	packaging/check-install.sh $(BUILD)/pinpool-$(VERSION).tar.gz
+
+# Only what include/pinpool.h declares: the structs behind the handles may change.
+$(BUILD)/libpinpool.abi: $(BUILD)/libpinpool.so
+	abidw --header-file include/pinpool.h --drop-private-types --exported-interfaces-only \
+		--no-architecture --no-elf-needed --no-corpus-path --no-comp-dir-path --no-show-locs \
+		--type-id-style hash --out-file $@ $<
+
+check-abi: $(BUILD)/libpinpool.abi
+	abidiff packaging/libpinpool.abi $<
+
+abi-baseline: $(BUILD)/libpinpool.abi
+	cp $< packaging/libpinpool.abi
