@@ -1,0 +1,78 @@
+# The benchmark. docs/performance.md describes its targets and variables.
+
+PG_CONFIG ?= pg_config
+# Outside the checkout, since PostgreSQL's server does not run as root and must be able to reach it.
+BENCH_DATA ?= /var/tmp/pinpool-bench-$(shell id -u)
+
+BENCH = $(BUILD)/bench
+BENCH_TRIAL = $(call objects,bench/trial/*.c)
+bench_part = $(patsubst %,$(BENCH)/contestants/%.o,$(1))
+
+# The peers are looked for only when they are wanted.
+ifneq ($(filter bench bench-build bench-smoke,$(MAKECMDGOALS)),)
+BENCH_HAS_BDB := $(shell $(CC) $(CPPFLAGS) -E -include db.h -x c /dev/null >/dev/null 2>&1 && echo 1)
+BENCH_PG_INCLUDE := $(shell $(PG_CONFIG) --includedir-server 2>/dev/null)
+BENCH_PG_VERSION := $(word 2,$(shell $(PG_CONFIG) --version 2>/dev/null))
+# PostgreSQL 18 added this header.
+BENCH_EXTENSION := $(if $(wildcard $(BENCH_PG_INCLUDE)/storage/aio.h),$(BENCH)/postgres-$(BENCH_PG_VERSION)/extension.so)
+ifneq ($(BASE),)
+BENCH_BASE := $(BENCH)/base/$(or $(shell git rev-parse --verify --quiet '$(BASE)^{commit}'),$(error BASE=$(BASE) names no commit))/build
+endif
+endif
+
+TIDY_SKIP += bench/extension/extension.c
+
+$(BENCH)/bench: $(call objects,bench/driver/*.c) $(BENCH_TRIAL)
+	$(LINK) $^ -ljansson -lm -o $@
+
+# RUNPATH, unlike RPATH, gives way to LD_LIBRARY_PATH, by which the driver picks BASE's library.
+$(BENCH)/contestants/pinpool: $(call objects,bench/contestants/pinpool*.c contrib/postgres/*.c) \
+		$(call bench_part,pool_settings) $(BENCH_TRIAL) $(BUILD)/libpinpool.so
+	$(LINK) $(filter %.o,$^) -L$(BUILD) -lpinpool -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../..' -lm -o $@
+
+$(BENCH)/contestants/internals: $(call objects,bench/contestants/internals*.c) \
+		$(call bench_part,pool_settings) $(BENCH_TRIAL) $(INTERNAL)
+	$(LINK) $^ $(LIBRARY_LIBS) -lm -o $@
+
+$(BENCH)/contestants/bdb: BENCH_LIBS = -ldb
+$(BENCH)/contestants/fio: BENCH_LIBS = -ljansson
+$(addprefix $(BENCH)/contestants/,bdb fio kernel postgres): %: %.o $(BENCH_TRIAL)
+	$(LINK) $^ $(BENCH_LIBS) -lm -o $@
+
+# Its headers come first, since it has a storage/ too. Some builds include <xlocale.h>, which glibc has
+# dropped, so they get an empty one.
+$(BENCH)/postgres-%/extension.so: bench/extension/extension.c $(wildcard bench/trial/*)
+	@mkdir -p $(@D)
+	touch $(@D)/xlocale.h
+	$(CC) -D_GNU_SOURCE -isystem $(BENCH_PG_INCLUDE) -idirafter . -idirafter $(@D) \
+		-idirafter $(shell $(PG_CONFIG) --includedir) $(WARNINGS) $(CFLAGS) -fno-strict-aliasing -fwrapv \
+		-fPIC -fvisibility=hidden -shared $(filter %.c,$^) -lm -o $@
+
+$(BENCH)/base/%/build/libpinpool.so:
+	mkdir -p $(BENCH)/base/$*
+	git archive $* | tar -x -C $(BENCH)/base/$*
+	$(MAKE) -C $(BENCH)/base/$* BUILD=build BASE= build/libpinpool.so
+
+BENCH_COMMAND = $(BENCH)/bench --pg-config='$(PG_CONFIG)' --extension='$(BENCH_EXTENSION)' \
+	--base='$(abspath $(BENCH_BASE))' --commit='$(shell git describe --always --dirty 2>/dev/null)'
+
+.PHONY: bench bench-build bench-smoke bench-docs bench-clean
+
+bench-build: $(BENCH)/bench $(BENCH_EXTENSION) $(addsuffix /libpinpool.so,$(BENCH_BASE)) \
+	$(addprefix $(BENCH)/contestants/,pinpool internals kernel fio postgres $(if $(BENCH_HAS_BDB),bdb))
+
+# Against BASE, the peers run only if they are asked for.
+bench: bench-build
+	$(WRAP) $(BENCH_COMMAND) --data='$(BENCH_DATA)' --output=$(BENCH) --rows='$(ROWS)' \
+		--peers='$(or $(PEERS),$(if $(BASE),none))' --rounds='$(ROUNDS)' --trial-ms='$(TRIAL_MS)' \
+		--shrink='$(SHRINK)' --settings='$(SETTINGS)'
+
+bench-smoke: bench-build
+	bench/smoke.sh $(BENCH_COMMAND)
+
+bench-docs: $(BENCH)/bench | $(filter bench,$(MAKECMDGOALS))
+	$(BENCH)/bench --output=$(BENCH) --publish=docs
+
+bench-clean:
+	rm -rf '$(BENCH_DATA)'/shrink-*
+	test ! -d '$(BENCH_DATA)' || rmdir --ignore-fail-on-non-empty '$(BENCH_DATA)'

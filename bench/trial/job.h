@@ -1,0 +1,69 @@
+/* job.h - one piece of work, described in the same terms for every contestant. */
+#ifndef BENCH_TRIAL_JOB_H
+#define BENCH_TRIAL_JOB_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    PAGE_BYTES = 8192,
+    MB_PAGES = 128,
+    GB_PAGES = 1024 * MB_PAGES,
+    IO_DEPTH = 32, /* pinpool's default effective_io_concurrency, given to every contestant */
+    MAX_PROCESSES = 8
+};
+
+enum work {
+    WORK_READ,       /* pin, share lock, read, release */
+    WORK_PEEK,       /* WORK_READ, for those that have nothing like pp_peek */
+    WORK_EDIT,       /* pin, exclusive lock, change 8 bytes, commit, release */
+    WORK_STREAM,     /* WORK_READ through a read stream, for those that have one */
+    WORK_CHECKPOINT, /* edit every page, then time writing and syncing them */
+    WORK_COUNT,      /* count a table's rows */
+    WORK_LIFE,       /* start, attach, reclaim, checkpoint */
+    WORK_HANDOVER,   /* kill a lock holder while another backend waits */
+    WORK_OVERHEAD,   /* shared memory that holds no page */
+    WORK_PROBE,      /* the buffer table's operations, one by one */
+    WORK_PREPARE     /* PostgreSQL only: make the table */
+};
+
+/* Such work is out of the public API's reach, so another version's library cannot be given it. */
+static inline bool
+work_needs_internals(enum work work)
+{
+    return work == WORK_OVERHEAD || work == WORK_PROBE;
+}
+
+enum table {
+    TABLE_PAGES,     /* pages as work.h lays them out */
+    TABLE_ROWS,      /* an int and 100 characters */
+    TABLE_WIDE_ROWS, /* 500 bytes */
+    TABLE_KINDS
+};
+
+/* Where the table's pages are when WORK_COUNT starts. */
+enum warmth {
+    WARMTH_OS_CACHE,
+    WARMTH_COLD,      /* only on disk */
+    WARMTH_HALF_POOL, /* in the OS cache, and a random half in the pool */
+    WARMTH_POOL
+};
+
+struct job {
+    enum work work;
+    enum table table;
+    enum warmth warmth;
+    uint32_t pool_pages;
+    uint32_t pages;         /* it uses the file's first so many */
+    uint32_t rows;          /* in the table */
+    uint32_t processes;     /* 0 in the list of rows means 1 */
+    uint32_t combine_pages; /* io_combine_limit; 0: the default */
+    uint32_t ranges;        /* WORK_COUNT reads so many block ranges, a quarter of the table; 0: all of it */
+    bool sequential;        /* otherwise uniformly random */
+    bool bulk;
+    bool direct;
+    bool attached;     /* pinpool: pp_attach, not a forked backend */
+    bool pinning_slot; /* pinpool: HEAP_SLOT_PINS */
+};
+
+#endif
