@@ -141,14 +141,14 @@ write_base(struct sheet *sheet)
     }
 }
 
-/* A line of pinpool's own figures for each of the group's rows. */
+/* A line of pinpool's own figures for the row of that name, or for each row of that group. */
 static void
-add_group(struct sheet *sheet, const char *group, const char *const figures[])
+add_rows(struct sheet *sheet, const char *name, const char *const figures[])
 {
     for (const struct row *row = rows; row < rows + row_count; row++) {
         const json_t *result = results_row(sheet->results, row);
 
-        if (result == NULL || strcmp(row->group, group) != 0)
+        if (result == NULL || (strcmp(row->group, name) != 0 && strcmp(row->name, name) != 0))
             continue;
         add_row_name(sheet, row);
         table_add(&sheet->table, cell_text("%s", row->title));
@@ -162,33 +162,41 @@ static void
 write_scaling(struct sheet *sheet)
 {
     add_heading(sheet, "row|pool|start|attach|reclaim|checkpoint");
-    add_group(sheet, "scaling",
-              (const char *[]){"start_ns", "attach_ns", "reclaim_ns", "checkpoint_ns", NULL});
+    add_rows(sheet, "scaling",
+             (const char *[]){"start_ns", "attach_ns", "reclaim_ns", "checkpoint_ns", NULL});
 }
 
 static void
 write_memory(struct sheet *sheet)
 {
     add_heading(sheet, "row|pool|shared memory|overhead|of the pool");
-    add_group(sheet, "memory", (const char *[]){"segment_bytes", "overhead_bytes", "overhead_percent", NULL});
+    add_rows(sheet, "memory", (const char *[]){"segment_bytes", "overhead_bytes", "overhead_percent", NULL});
 }
 
 static void
 write_recovery(struct sheet *sheet)
 {
     add_heading(sheet, "row|pool|after it is gone, median|worst of 21|after the signal, median");
-    add_group(sheet, "recovery",
-              (const char *[]){"after_gone_ns", "worst_after_gone_ns", "after_signal_ns", NULL});
+    add_rows(sheet, "recovery",
+             (const char *[]){"after_gone_ns", "worst_after_gone_ns", "after_signal_ns", NULL});
 }
 
 static void
 write_forwarding(struct sheet *sheet)
 {
+    static const char *const figures[] = {"ns",
+                                          "reads",
+                                          "splits_leading_cached",
+                                          "splits_later_cached",
+                                          "splits_in_progress",
+                                          "splits_segment",
+                                          "pins_forwarded",
+                                          NULL};
+
     add_heading(sheet,
                 "row|scan|time|reads|splits: leading cached|later cached|in progress|segment|pins forwarded");
-    add_group(sheet, "forwarding",
-              (const char *[]){"ns", "reads", "splits_leading_cached", "splits_later_cached",
-                               "splits_in_progress", "splits_segment", "pins_forwarded", NULL});
+    add_rows(sheet, "forwarding", figures);
+    add_rows(sheet, "count", figures);
 }
 
 static void

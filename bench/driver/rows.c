@@ -105,7 +105,7 @@ const struct row rows[] = {
     {"overhead", "memory", "1GB", {WORK_OVERHEAD, SIZES(1024, 0)}, .is_slow = true},
     {"handover", "recovery", "128MB", {WORK_HANDOVER, SMALL}, .is_slow = false},
 
-    {"probe", "table", "buffer table probe",
+    {"probe", "probe", "buffer table probe",
      {WORK_PROBE, SIZES(128, 0)}, POSTGRES_WORKER,
      .goals = {{POSTGRES, 3, "hit: median"}, {POSTGRES, 3, "miss: median"}}},
 
@@ -122,7 +122,7 @@ const struct row rows[] = {
     {"ranges-cold", "forwarding", "16 ranges, cold",
      {TABLE(1024), .ranges = 16, .warmth = WARMTH_COLD}, .is_slow = true},
 
-    {"slots", "rows", "count 1M cached rows of 500 bytes, borrowing slot",
+    {"slots", "slots", "count 1M cached rows of 500 bytes, borrowing slot",
      {WORK_COUNT, .table = TABLE_WIDE_ROWS, .rows = 1000000, .pool_pages = GB_PAGES, .warmth = WARMTH_POOL},
      PINPOOL_PINNING, .goals = {{.against = PINPOOL_PINNING}}},
 };
