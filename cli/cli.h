@@ -70,6 +70,8 @@ int arguments_dispatch(const struct command *command, int argc, char **argv);
  */
 bool arguments_number(const struct arguments *arguments, int index, uint64_t min, uint64_t max,
                       uint64_t *value);
+/* The same for a number of seconds, such as 0.5. */
+bool arguments_seconds(const struct arguments *arguments, int index, uint64_t *ns);
 
 /* ---- Messages (output.c). Each is one line on stderr, escaped as a whole: pass names as they are. ---- */
 
@@ -88,6 +90,8 @@ int print_misuse(const struct command *command, const char *format, ...)
 void print_text(const char *text);
 /* A JSON string: `text` itself if it is UTF-8, or else as text_escape() gives it. */
 json_t *text_to_json(const char *text);
+/* Prints it in ASCII, with no control character but the newlines between its members. */
+void print_json_value(const json_t *value);
 /* Prints a document and a newline, and frees it. Returns EXIT_OK, or EXIT_FAILED for NULL (no memory). */
 int print_json(json_t *document);
 

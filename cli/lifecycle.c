@@ -1,0 +1,172 @@
+/* lifecycle.c - start, stop, status and checkpoint. */
+#include "cli/survey.h"
+
+#include "proc/control.h"
+#include "proc/launcher.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum {
+    START_FOREGROUND
+};
+enum {
+    STOP_MODE
+};
+
+/* One datagram, as sd_notify(3) specifies. A name that begins with '@' is in the abstract namespace. */
+static void
+notify_systemd(void *unused)
+{
+    static const char ready[] = "READY=1";
+    const char *name = getenv("NOTIFY_SOCKET");
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    (void) unused;
+    if (!name || !*name)
+        return;
+
+    size_t length = strlen(name);
+
+    if (length > sizeof address.sun_path) {
+        print_note("cannot notify %s: the name is too long for a socket", name);
+        return;
+    }
+    memcpy(address.sun_path, name, length);
+    if (name[0] == '@')
+        address.sun_path[0] = '\0';
+
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || sendto(fd, ready, sizeof ready - 1, 0, (struct sockaddr *) &address,
+                         (socklen_t) (offsetof(struct sockaddr_un, sun_path) + length)) < 0)
+        print_note("cannot notify %s: %s", name, strerror(errno));
+    if (fd >= 0)
+        close(fd);
+}
+
+static int
+start(const struct arguments *arguments)
+{
+    struct launch launch = {.dir = arguments->dir,
+                            .settings = arguments->settings,
+                            .log_to_stderr = true,
+                            .on_ready = notify_systemd};
+    int status = arguments->options[START_FOREGROUND] ? launcher_run(&launch)
+                                                      : launcher_start(arguments->dir, arguments->settings);
+
+    return status < 0 ? print_pool_failure() : EXIT_OK;
+}
+
+const struct command start_command = {
+    .name = "start",
+    .summary = "start a pool",
+    .details = "Starts a pool for the files under DIR, which is made if it is missing, and\n"
+               "returns once programs can attach. The log is DIR/pinpool.log.\n"
+               "\n"
+               "With --foreground this process is the launcher. It logs to stderr as well, tells\n"
+               "systemd when it is ready, and takes SIGTERM and SIGINT as \"pinpool stop\".",
+    .example = "pinpool start -D data -c shared_buffers=1GB -c io_direct=on",
+    .takes = TAKES_SETTINGS,
+    .options = {[START_FOREGROUND] = {"foreground", NULL, "run the pool in this process, until it stops", 0}},
+    .run = start,
+};
+
+static int
+stop(const struct arguments *arguments)
+{
+    const char *mode = arguments->options[STOP_MODE] ? arguments->options[STOP_MODE] : "fast";
+    bool immediate = strcmp(mode, "immediate") == 0;
+
+    if (!immediate && strcmp(mode, "fast") != 0)
+        return print_misuse(arguments->command, "--mode takes fast or immediate, not \"%s\"", mode);
+    return control_stop(arguments->dir, immediate) != 0 ? print_pool_failure() : EXIT_OK;
+}
+
+const struct command stop_command = {
+    .name = "stop",
+    .summary = "write every committed edit to disk, and stop the pool",
+    .details = "Writes and syncs every committed edit, whatever the backends are doing, and\n"
+               "returns once the pool is gone. If a write fails, the pool keeps its pages: mend\n"
+               "the cause and run \"pinpool stop\" again.\n"
+               "\n"
+               "-m immediate drops dirty pages: committed edits that were not synced are lost.",
+    .example = "pinpool stop -D data",
+    .options = {[STOP_MODE] = {"mode", "MODE", "fast (the default), or immediate: drop dirty pages", 'm'}},
+    .run = stop,
+};
+
+static int
+print_running(const struct survey *survey, bool json)
+{
+    const struct pool_info *pool = &survey->pool;
+    const struct settings *settings = &pool->settings;
+    const char *state = pool->open ? "running" : "stopping";
+    json_int_t backends = (json_int_t) survey_stat(survey, "backends");
+
+    if (json)
+        return print_json(json_pack("{ss si sI sI sI sb}", "state", state, "pid", pool->launcher_pid,
+                                    "uptime_ms", (json_int_t) pool->uptime_ms, "backends", backends,
+                                    "shared_memory_bytes", (json_int_t) pool->segment_bytes, "huge_pages",
+                                    pool->huge_pages));
+    printf("%s (pid %d, up %s)\n", state, pool->launcher_pid,
+           format_duration((double) pool->uptime_ms * 1e6).text);
+    printf("buffers   %u of %s, in %s of shared memory%s\n", settings->shared_buffers,
+           format_bytes(settings->page_size).text, format_bytes((double) pool->segment_bytes).text,
+           pool->huge_pages ? " on huge pages" : "");
+    printf("I/O       %s, %s\n", settings_io_method_name(settings->io_method),
+           settings->io_direct ? "direct" : "buffered");
+    printf("backends  %lld of %u\n", backends, settings->max_backends);
+    return EXIT_OK;
+}
+
+static int
+show_status(const struct arguments *arguments)
+{
+    struct survey survey;
+    int status = survey_open(&survey, arguments->dir);
+
+    if (status == -ECONNREFUSED) {
+        if (!arguments->json)
+            puts("stopped");
+        else if (print_json(json_pack("{ss}", "state", "stopped")) != EXIT_OK)
+            return EXIT_FAILED;
+        return EXIT_STOPPED;
+    }
+    if (status != 0)
+        return print_pool_failure();
+
+    int code = print_running(&survey, arguments->json);
+
+    survey_close(&survey);
+    return code;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "say whether a pool runs",
+    .details = "Says whether the pool is running, stopping or stopped. Exits with 3 if stopped.",
+    .example = "pinpool status -D data || pinpool start -D data",
+    .takes = TAKES_JSON,
+    .run = show_status,
+};
+
+static int
+checkpoint(const struct arguments *arguments)
+{
+    return control_checkpoint(arguments->dir) != 0 ? print_pool_failure() : EXIT_OK;
+}
+
+const struct command checkpoint_command = {
+    .name = "checkpoint",
+    .summary = "write every committed edit to disk",
+    .details = "Writes and syncs every edit committed so far, at full speed, and returns once\n"
+               "they are on disk.",
+    .example = "pinpool checkpoint -D data",
+    .run = checkpoint,
+};
