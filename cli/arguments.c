@@ -245,7 +245,8 @@ arguments_dispatch(const struct command *command, int argc, char **argv)
 {
     const char *dir = getenv("PINPOOL_DIR");
     const char **settings = calloc((size_t) argc, sizeof *settings);
-    struct arguments arguments = {.command = command, .dir = dir && *dir ? dir : NULL, .settings = settings};
+    struct arguments arguments = {
+        .command = command, .dir = dir && *dir ? dir : NULL, .settings = settings, .operands = argv + argc};
 
     if (!settings)
         return print_failure("out of memory");

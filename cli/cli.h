@@ -76,10 +76,15 @@ bool arguments_seconds(const struct arguments *arguments, int index, uint64_t *n
 /* ---- Messages (output.c). Each is one line on stderr, escaped as a whole: pass names as they are. ---- */
 
 void print_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
-/* Returns EXIT_FAILED. */
-int print_failure(const char *format, ...) __attribute__((format(printf, 1, 2)));
-/* Prints pp_errmsg(). Returns EXIT_FAILED. */
-int print_pool_failure(void);
+/* Yields EXIT_FAILED. A macro, so that analysers see the value. */
+#define print_failure(...) (print_note(__VA_ARGS__), EXIT_FAILED)
+
+static inline int
+print_pool_failure(void)
+{
+    return print_failure("%s", pp_errmsg());
+}
+
 /* Also points to the command's --help. Returns EXIT_MISUSE. */
 int print_misuse(const struct command *command, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

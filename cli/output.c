@@ -33,23 +33,6 @@ print_note(const char *format, ...)
 }
 
 int
-print_failure(const char *format, ...)
-{
-    va_list values;
-
-    va_start(values, format);
-    print_line(format, values);
-    va_end(values);
-    return EXIT_FAILED;
-}
-
-int
-print_pool_failure(void)
-{
-    return print_failure("%s", pp_errmsg());
-}
-
-int
 print_misuse(const struct command *command, const char *format, ...)
 {
     va_list values;
