@@ -1,6 +1,7 @@
 # Each tests/test_*.c is a program. Another *.mk file may give one more prerequisites, or TEST_LIBS.
 
-TEST_PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
+TEST_SOURCES = $(filter-out $(if $(SQLITE_EXTENSION),,tests/test_sqlite%),$(wildcard tests/test_*.c))
+TEST_PROGRAMS = $(TEST_SOURCES:%.c=$(BUILD)/%)
 TEST_CPPFLAGS = -DSOURCE_DIR='"$(CURDIR)"' -DBUILD_DIR='"$(abspath $(BUILD))"'
 TEST_SUPPORT = $(BUILD)/tests/libsupport.a
 
