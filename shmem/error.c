@@ -45,3 +45,21 @@ error_message(void)
 {
     return message;
 }
+
+int
+first_error_note(struct first_error *first, int status)
+{
+    if (status < 0 && first->status == 0) {
+        first->status = status;
+        memcpy(first->message, message, sizeof message);
+    }
+    return status;
+}
+
+int
+first_error_raise(const struct first_error *first)
+{
+    if (first->status < 0)
+        memcpy(message, first->message, sizeof message);
+    return first->status;
+}

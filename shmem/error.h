@@ -29,4 +29,15 @@ error_from_errno(void)
 #define fail_os(code, ...) (error_format_os((code), __VA_ARGS__), -(code))
 #define fail_errno(...) (error_format_os(errno, __VA_ARGS__), error_from_errno())
 
+/* For work that goes on after a failure, and reports the first. Only `status` needs to start as 0. */
+struct first_error {
+    int status;
+    char message[ERROR_MESSAGE_BYTES];
+};
+
+/* Returns `status`. */
+int first_error_note(struct first_error *first, int status);
+/* Makes it this thread's error again, and returns it; or 0. */
+int first_error_raise(const struct first_error *first);
+
 #endif

@@ -1,0 +1,105 @@
+/*
+ * atomic.h - the few operations that shared words need, over libatomic_ops.
+ *
+ * A load acquires and a store releases. Every read-modify-write is a full barrier, also against the loads
+ * that follow it: that is what lets two processes each "set my flag, then read yours".
+ */
+#ifndef SHMEM_ATOMIC_H
+#define SHMEM_ATOMIC_H
+
+#include <atomic_ops.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+_Static_assert(sizeof(AO_t) == 8, "pinpool needs 64-bit words");
+
+enum {
+    CACHE_LINE = 64
+};
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* A locked instruction is already that barrier on x86. Elsewhere a later load may pass its store. */
+static inline void
+barrier_after_update(void)
+{
+#ifndef __x86_64__
+    AO_nop_full();
+#endif
+}
+
+static inline AO_t
+word_load(const AO_t *word)
+{
+    return AO_load_acquire(word);
+}
+
+static inline void
+word_store(AO_t *word, AO_t value)
+{
+    AO_store_release(word, value);
+}
+
+/* A store that no later load passes. */
+static inline void
+word_publish(AO_t *word, AO_t value)
+{
+    AO_store_release(word, value);
+    AO_nop_full();
+}
+
+static inline bool
+word_swap_if(AO_t *word, AO_t expected, AO_t value)
+{
+    bool swapped = AO_compare_and_swap_full(word, expected, value);
+
+    barrier_after_update();
+    return swapped;
+}
+
+static inline void
+word_set(AO_t *word, AO_t bits)
+{
+    AO_or_full(word, bits);
+    barrier_after_update();
+}
+
+static inline void
+word_clear(AO_t *word, AO_t bits)
+{
+    AO_and_full(word, ~bits);
+    barrier_after_update();
+}
+
+/* Returns the value before. */
+static inline AO_t
+word_add(AO_t *word, AO_t amount)
+{
+    AO_t before = AO_fetch_and_add_full(word, amount);
+
+    barrier_after_update();
+    return before;
+}
+
+static inline void
+word_raise(AO_t *word, AO_t least)
+{
+    AO_t value;
+
+    do
+        value = word_load(word);
+    while (value < least && !word_swap_if(word, value, least));
+}
+
+static inline void
+cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ __volatile__("yield");
+#endif
+}
+
+#endif

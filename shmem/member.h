@@ -1,0 +1,154 @@
+/*
+ * member.h - the pool's processes: a slot for each in shared memory, and one process's view of them.
+ *
+ * Slots are numbered: backends, I/O workers, the background writer, the file worker, the checkpointer and
+ * the launcher. A claim on anything shared names a slot, so that it can be undone if that process dies.
+ */
+#ifndef SHMEM_MEMBER_H
+#define SHMEM_MEMBER_H
+
+#include "shmem/counters.h"
+#include "shmem/layout.h"
+#include "shmem/lifeline.h"
+#include "shmem/settings.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <stdalign.h>
+
+/* A word that names an owner holds its slot + 1 in this many bits, or 0. */
+enum {
+    OWNER_BITS = 11,
+    OWNER_MASK = (1 << OWNER_BITS) - 1
+};
+enum {
+    MAX_WORKERS = MAX_IO_WORKERS + 3
+};
+
+_Static_assert(MAX_BACKENDS + MAX_WORKERS + 1 <= OWNER_MASK, "every slot must fit in an owner field");
+
+enum role {
+    ROLE_FREE,
+    ROLE_LEFT, /* detached, or a worker with no more work to do; it holds nothing */
+    ROLE_ATTACHED,
+    ROLE_FORKED,
+    ROLE_IO_WORKER,
+    ROLE_BACKGROUND_WRITER,
+    ROLE_FILE_WORKER,
+    ROLE_CHECKPOINTER,
+    ROLE_LAUNCHER,
+};
+
+struct slot {
+    /* The launcher sets these before it hands the slot out. The occupant's last store is ROLE_LEFT. */
+    alignas(CACHE_LINE) AO_t role;
+    AO_t pid;
+    AO_t serial; /* tells the slot's occupants apart */
+    sem_t semaphore;
+    struct lifeline lifeline; /* held by a worker, and by the launcher */
+
+    alignas(CACHE_LINE) AO_t counters[COUNTERS];
+};
+
+enum {
+    DISMISSED_BY_LAUNCHER = 1,
+    DISMISSED_BY_HEIR
+};
+
+/* Written by the launcher alone, or after its death by its heir. */
+struct roster {
+    struct lifeline gate; /* held while the pool is open: stopping and dying look the same to a backend */
+    AO_t slots_used;      /* no backend ever had a slot at or above this */
+    AO_t backends;
+    AO_t dismissed; /* the workers are to exit */
+};
+
+struct member {
+    struct roster *roster;
+    AO_t *counters; /* this slot's */
+    uint32_t slot;
+    uint32_t max_backends;
+    uint32_t slot_count;
+    struct slot *slots;
+    AO_t *waits; /* by slot: what it sleeps for. See wait.h. */
+    uint64_t serial;
+    bool is_heir;             /* this worker has taken over from a dead launcher */
+    struct settings settings; /* a backend may change some of its own */
+    int log_fd;               /* -1 in a backend: the library does not print */
+    bool log_to_stderr;
+};
+
+void member_layout(struct member *self, struct layout *layout, const struct settings *settings);
+void member_join(struct member *self, uint32_t slot);
+
+/* For the launcher. */
+void member_prepare_slot(struct member *self, uint32_t slot, enum role role, pid_t pid);
+void member_free_slot(struct member *self, uint32_t slot);
+
+const char *member_role_name(enum role role);
+enum role member_worker_role(const struct member *self, uint32_t slot);
+uint64_t member_total(const struct member *self, enum counter counter);
+
+/* 0, or -ESHUTDOWN with a message once this process should give up whatever it waits for. */
+int member_check_cancel(const struct member *self);
+void member_describe_closing(const struct member *self) __attribute__((cold));
+
+/* One timestamped line in the pool's log. Control characters in it are escaped. */
+void member_log(const struct member *self, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+static inline int
+member_fail_closed(const struct member *self)
+{
+    member_describe_closing(self);
+    return -ESHUTDOWN;
+}
+
+static inline uint32_t
+member_writer_slot(const struct member *self)
+{
+    return self->slot_count - 4;
+}
+
+static inline uint32_t
+member_file_worker_slot(const struct member *self)
+{
+    return self->slot_count - 3;
+}
+
+static inline uint32_t
+member_checkpointer_slot(const struct member *self)
+{
+    return self->slot_count - 2;
+}
+
+static inline uint32_t
+member_launcher_slot(const struct member *self)
+{
+    return self->slot_count - 1;
+}
+
+static inline bool
+member_is_backend(const struct member *self)
+{
+    return self->slot < self->max_backends;
+}
+
+static inline bool
+member_pool_open(const struct member *self)
+{
+    return lifeline_held(&self->roster->gate);
+}
+
+static inline bool
+member_launcher_lives(const struct member *self)
+{
+    return lifeline_held(&self->slots[member_launcher_slot(self)].lifeline);
+}
+
+static inline void
+member_count(const struct member *self, enum counter counter, uint64_t amount)
+{
+    AO_store(&self->counters[counter], AO_load(&self->counters[counter]) + amount);
+}
+
+#endif

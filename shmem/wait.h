@@ -1,0 +1,97 @@
+/*
+ * wait.h - sleeping and waking, with no wait lists for a death to break.
+ *
+ * A sleeper publishes a key in its own slot, raises a flag on the thing that it waits for, checks its
+ * condition once more, and sleeps on its own semaphore. A waker changes the condition, passes a full
+ * barrier, and if the flag is up posts every slot with that key. A waker may die half way, so the launcher
+ * posts everyone after a death; it may also be stopped, so no sleep is long.
+ *
+ *     struct waiter waiter = wait_begin(member, key, deadline);
+ *     while (!condition && (status = wait_step(&waiter, &word, FLAG)) == 0)
+ *         continue;
+ *     wait_end(&waiter);
+ */
+#ifndef SHMEM_WAIT_H
+#define SHMEM_WAIT_H
+
+#include "shmem/clock.h"
+#include "shmem/member.h"
+
+enum wait_kind {
+    WAIT_NOTHING,
+    WAIT_CONTENT_LOCK, /* by buffer: for its exclusive holder */
+    WAIT_READERS,      /* by buffer: for its shared holders */
+    WAIT_PINS,         /* by buffer */
+    WAIT_PARTITION_LOCK,
+    WAIT_SYNC_LOCK, /* by file */
+    WAIT_IO,        /* by handle */
+    WAIT_WORK,      /* an idle worker */
+    WAIT_OWN_RING,  /* a worker that will look for work when its next I/O ends */
+    WAIT_TIMER,
+};
+
+typedef AO_t wait_key;
+
+static inline wait_key
+wait_key_of(enum wait_kind kind, uint32_t id)
+{
+    return (AO_t) kind << 32 | id;
+}
+
+static inline enum wait_kind
+wait_key_kind(wait_key key)
+{
+    return (enum wait_kind)(key >> 32);
+}
+
+struct waiter {
+    const struct member *member;
+    wait_key key;
+    uint64_t deadline;
+    uint64_t asleep_since; /* 0 until the first sleep */
+    unsigned spins_left;
+    bool announced;
+};
+
+struct waiter wait_begin(const struct member *member, wait_key key, uint64_t deadline);
+/*
+ * Spins, announces or sleeps, and returns 0 for the caller to check again. -ETIMEDOUT has no message.
+ * `flags` is NULL if wakers know the slot.
+ */
+int wait_step(struct waiter *waiter, AO_t *flags, AO_t flag);
+void wait_end(struct waiter *waiter);
+
+/* True if the slot was waiting for `key`. */
+bool wake_slot(const struct member *self, uint32_t slot, wait_key key);
+void wake_all(const struct member *self, wait_key key);
+/* Whatever they wait for. */
+void wake_everyone(const struct member *self);
+
+/* After the full barrier that follows the change. */
+static inline void
+wake_flagged(const struct member *self, AO_t *flags, AO_t flag, wait_key key)
+{
+    if (unlikely(word_load(flags) & flag)) {
+        word_clear(flags, flag);
+        wake_all(self, key);
+    }
+}
+
+/* A condition variable is the flag alone. */
+struct condvar {
+    AO_t sleepers;
+};
+
+static inline int
+condvar_step(struct condvar *condvar, struct waiter *waiter)
+{
+    return wait_step(waiter, &condvar->sleepers, 1);
+}
+
+static inline void
+condvar_broadcast(const struct member *self, struct condvar *condvar, wait_key key)
+{
+    wake_flagged(self, &condvar->sleepers, 1, key);
+}
+
+#endif
