@@ -1,0 +1,56 @@
+/* path.h - names beneath the pool's directory, and which file a name leads to. */
+#ifndef STORAGE_PATH_H
+#define STORAGE_PATH_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A user's path leaves room for a segment's suffix. */
+enum {
+    PATH_BYTES = 1024,
+    LONGEST_PATH = 1000
+};
+
+/* An inode number alone will not do: ext4 gives it to the next file at once. */
+struct file_identity {
+    uint64_t device;
+    uint64_t inode;
+    uint64_t incarnation; /* from its birth time and generation, as far as the file system tells them */
+};
+
+struct file_facts {
+    struct file_identity identity;
+    uint64_t bytes;
+    uint64_t changed_ns; /* ctime */
+    uint32_t links;
+};
+
+static inline bool
+identity_equal(const struct file_identity *a, const struct file_identity *b)
+{
+    return a->device == b->device && a->inode == b->inode && a->incarnation == b->incarnation;
+}
+
+/* What can be told from the text alone. */
+int path_check(const char *path);
+/* Returns a descriptor. -EXDEV if the path leaves the directory. */
+int path_open(int dir_fd, const char *path, int flags);
+/*
+ * Returns an O_PATH descriptor of a regular file. Such a descriptor does not wait on a FIFO, and closing it
+ * does not drop the process's POSIX locks.
+ */
+int path_probe(int dir_fd, const char *path, struct file_facts *facts);
+/* The same, for those who want only the facts. */
+int path_facts(int dir_fd, const char *path, struct file_facts *facts);
+/* Returns a descriptor of the directory that holds `path`, and points `leaf` at the last part of it. */
+int path_open_parent(int dir_fd, const char *path, const char **leaf);
+
+/* Are the two written as being in the same directory? */
+bool path_is_beside(const char *path, const char *other);
+
+/* NAME for segment 0, and NAME.N after it. Returns `to`. */
+const char *path_of_segment(char to[PATH_BYTES], const char *path, uint64_t segment);
+/* N if `name` is `path` with the suffix of segment N > 0, or else 0. */
+uint64_t path_segment_number(const char *name, const char *path);
+
+#endif

@@ -1,0 +1,36 @@
+/*
+ * sync.h - fsync, and never forgetting that one failed.
+ *
+ * The kernel reports a failed write-back once to each descriptor that was open at the time, and then
+ * carries on as if the data were safe. So one worker at a time syncs a file, and records a failure before
+ * the next may try. In case it dies between the kernel's report and that record, it first opens a second
+ * descriptor, the witness, and leaves it in a socket that outlives it. Whoever reclaims its slot asks the
+ * witness before freeing the lock.
+ */
+#ifndef STORAGE_SYNC_H
+#define STORAGE_SYNC_H
+
+#include "storage/storage.h"
+
+/* The launcher makes the witnesses' sockets before it forks. Backends must not keep them. */
+int sync_open_sockets(struct storage *self);
+void sync_close_sockets(struct storage *self);
+
+/* A worker has changed that segment through `fd`. Comes before the change is called done. */
+void sync_note_change(struct storage *self, file_id file, uint64_t segment, int fd);
+void sync_note_name(struct storage *self, file_id file);
+
+/* Has the pool changed it since its last sync, or has a sync of it failed? */
+bool sync_is_owed(const struct storage *self, file_id file);
+bool sync_has_failed(const struct storage *self, file_id file);
+
+/* Syncs what the pool has changed. With `thorough`, also what it may have inherited unsynced. */
+int sync_file(struct storage *self, file_id file, bool thorough);
+/* Syncs each directory from the one that holds `path` up to the pool's. */
+int sync_directories(struct storage *self, const char *path);
+/* The error of the first fsync that failed since the pool started, or 0. */
+int sync_check_pool(const struct storage *self);
+
+void sync_reclaim(struct storage *self, uint32_t slot);
+
+#endif
