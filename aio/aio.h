@@ -1,0 +1,246 @@
+/*
+ * aio.h - I/O handles. Whoever needs an I/O can finish it.
+ *
+ * Each slot owns a fixed set of handles. A handle's whole state is one word:
+ *
+ *     FREE -> STAGED -> QUEUED -> RUNNING -> (IN_RING -> DONE ->) COMPLETING -> FREE, next generation
+ *
+ * STAGED, RUNNING and COMPLETING name the process at work; IN_RING names the ring. If that process dies, the
+ * launcher puts the handle back one step, and another does the step again.
+ *
+ * A1: whatever an I/O holds, it holds in the name of its handle, until the generation moves on.
+ * A2: a handle that the kernel has taken leaves IN_RING only by its completion entry.
+ * A3: running an operation again, or its completion, gives the same end.
+ */
+#ifndef AIO_AIO_H
+#define AIO_AIO_H
+
+#include "storage/storage.h"
+
+#include <sys/uio.h>
+
+/* A handle's index and generation. Never 0, and fits in AIO_REF_MASK. */
+typedef uint64_t aio_ref;
+
+enum aio_op {
+    AIO_READ,
+    AIO_WRITE,
+    /* The rest are calls: see call.h. */
+    AIO_CLEAN,
+    AIO_FLUSH,
+    AIO_SYNC,
+    AIO_SYNC_DIRECTORIES,
+    AIO_CHECKPOINT,
+    AIO_GROW,
+    AIO_EXTEND,
+    AIO_TRUNCATE,
+    AIO_EVICT,
+    AIO_OPEN,
+    AIO_RENAME,
+    AIO_UNLINK,
+    AIO_SWEEP,
+    AIO_OPS
+};
+
+/* Separate queues, served by different workers, keep a long sync from holding up reads and opens. */
+enum aio_queue {
+    QUEUE_PAGES,
+    QUEUE_FILES,
+    QUEUE_NAMES,
+    AIO_QUEUES
+};
+
+enum aio_state {
+    AIO_FREE,
+    AIO_STAGED,
+    AIO_QUEUED,
+    AIO_RUNNING,
+    AIO_IN_RING,
+    AIO_DONE,
+    AIO_COMPLETING
+};
+
+/* The word, from the low end: actor, state, two flags, result, generation. */
+enum {
+    AIO_STATE_SHIFT = OWNER_BITS,
+    AIO_FOR_WORKERS = 1 << (AIO_STATE_SHIFT + 3), /* a backend tried, and could not open the file */
+    AIO_NOT_BY_RING = AIO_FOR_WORKERS << 1,       /* a ring did not take it */
+    AIO_FLAGS = AIO_FOR_WORKERS | AIO_NOT_BY_RING,
+    AIO_RESULT_SHIFT = AIO_STATE_SHIFT + 5,
+    AIO_RESULT_BITS = 22,
+    AIO_GENERATION_SHIFT = AIO_RESULT_SHIFT + AIO_RESULT_BITS,
+    AIO_INDEX_BITS = 21,
+};
+
+#define AIO_REF_TAG ((aio_ref) 1 << (AIO_INDEX_BITS + 64 - AIO_GENERATION_SHIFT))
+#define AIO_REF_MASK (2 * AIO_REF_TAG - 1)
+
+struct aio_handle {
+    alignas(CACHE_LINE) AO_t word;
+    struct condvar changed;
+
+    /* Written by the process that the word names. */
+    uint64_t starter; /* its member serial */
+    pp_block block;
+    uint64_t started_ns;
+    file_id file;
+    uint32_t op;
+    uint32_t count; /* buffers in its list; covers a buffer before that is marked */
+    uint32_t bytes; /* to transfer */
+    uint32_t ring_position;
+};
+
+struct transfer {
+    int fd;
+    int part_count; /* 0: there is nothing to do */
+    uint64_t offset;
+    struct iovec *parts; /* the caller's, with room for one part for each buffer */
+    bool is_write;
+};
+
+struct call;
+
+/* What the later layers do for an operation. Reads and writes have the first two, and calls the third. */
+struct aio_callbacks {
+    void *context;
+    /* With `lasting`, the memory must stay as it is until the handle completes. */
+    int (*prepare)(void *context, uint32_t handle, bool lasting, struct transfer *transfer);
+    void (*complete)(void *context, uint32_t handle, int result);
+    int (*run)(void *context, struct call *call);
+};
+
+struct ring;
+
+/* One process's view. */
+struct aio {
+    struct member *member;
+    struct storage *storage;
+    struct aio_handle *handles;
+    uint32_t *lists;
+    struct call *calls;
+    AO_t *queues[AIO_QUEUES]; /* a bit for each handle that wants a worker's attention; only a hint */
+    uint32_t slot_handles, handle_count, list_length, queue_words;
+
+    struct aio_callbacks callbacks[AIO_OPS];
+    uint32_t next_handle;
+    uint32_t next_bit[AIO_QUEUES];
+    bool kept[MAX_IO_CONCURRENCY + 1]; /* own handles whose result is still wanted */
+
+    struct ring **rings; /* by slot; NULL in an attached backend */
+    struct ring *own_ring;
+    struct iovec *staged_parts;
+    uint32_t staged_part_count;
+    uint32_t staged;       /* in the own ring, and not yet submitted */
+    uint64_t staged_place; /* their file and segment */
+};
+
+void aio_layout(struct aio *self, struct layout *layout, struct storage *storage);
+int aio_join(struct aio *self);
+/* Frees this process's own memory, and touches nothing shared. */
+void aio_leave(struct aio *self);
+/* Hands on whatever the slot's process was doing or had started. */
+void aio_reclaim(struct aio *self, uint32_t slot);
+
+const char *aio_op_name(enum aio_op op);
+enum aio_queue aio_queue_of(enum aio_op op);
+
+/* The slot's first handle is for what its process waits for at once, so that one is always to be had. */
+int aio_acquire_first(struct aio *self, enum aio_op op, file_id file, aio_ref *ref);
+/* Another one. If all are busy it helps for a moment, and then gives -EAGAIN with no message. */
+int aio_acquire(struct aio *self, enum aio_op op, file_id file, aio_ref *ref);
+
+enum aio_start {
+    AIO_START_NOW,     /* the caller is about to wait for it */
+    AIO_START_IF_SLOW, /* in the background, unless the kernel's cache can serve it at once */
+    AIO_START_BACKGROUND,
+};
+
+/* May leave it staged in this process's ring: aio_submit() before blocking, or running the user's code. */
+void aio_start(struct aio *self, aio_ref ref, enum aio_start how);
+void aio_submit_staged(struct aio *self);
+/* Completes it with -ECANCELED if nobody has begun it. */
+void aio_abandon(struct aio *self, aio_ref ref);
+/* Finishes it, or sees it finished. -ETIMEDOUT has no message. */
+int aio_wait(struct aio *self, aio_ref ref, uint64_t deadline);
+/* Completes what has ended in this process's ring. */
+void aio_poll(struct aio *self);
+
+static inline void
+aio_submit(struct aio *self)
+{
+    if (self->staged)
+        aio_submit_staged(self);
+}
+
+static inline uint32_t
+aio_index(aio_ref ref)
+{
+    return ref & ((1U << AIO_INDEX_BITS) - 1);
+}
+
+static inline aio_ref
+aio_ref_of(uint32_t index, AO_t word)
+{
+    return AIO_REF_TAG | word >> AIO_GENERATION_SHIFT << AIO_INDEX_BITS | index;
+}
+
+static inline enum aio_state
+aio_state_of(AO_t word)
+{
+    return (enum aio_state)(word >> AIO_STATE_SHIFT & 7);
+}
+
+static inline uint32_t
+aio_actor_of(AO_t word)
+{
+    return word & OWNER_MASK;
+}
+
+static inline int
+aio_result_of(AO_t word)
+{
+    return (int) ((int64_t) (word << (64 - AIO_GENERATION_SHIFT)) >> (64 - AIO_RESULT_BITS));
+}
+
+static inline struct aio_handle *
+aio_handle(const struct aio *self, aio_ref ref)
+{
+    return &self->handles[aio_index(ref)];
+}
+
+static inline uint32_t *
+aio_list(const struct aio *self, uint32_t index)
+{
+    return self->lists + (size_t) index * self->list_length;
+}
+
+/* The I/O that the handle is doing, or the next that it will do. */
+static inline aio_ref
+aio_current(const struct aio *self, uint32_t index)
+{
+    return aio_ref_of(index, word_load(&self->handles[index].word));
+}
+
+static inline bool
+aio_finished(const struct aio *self, aio_ref ref)
+{
+    AO_t word = word_load(&aio_handle(self, ref)->word);
+
+    return aio_ref_of(aio_index(ref), word) != ref || aio_state_of(word) == AIO_FREE;
+}
+
+/* Of an own I/O that has finished, until its handle is acquired again: bytes, or a negative errno. */
+static inline int
+aio_result(const struct aio *self, aio_ref ref)
+{
+    return aio_result_of(word_load(&aio_handle(self, ref)->word));
+}
+
+/* While it is kept, aio_acquire() passes over it. */
+static inline void
+aio_keep(struct aio *self, aio_ref ref, bool keep)
+{
+    self->kept[aio_index(ref) % self->slot_handles] = keep;
+}
+
+#endif
