@@ -1,0 +1,140 @@
+/* bufmgr.c - joining the buffer manager, leaving it, and clearing up after those who could not. */
+#include "bufmgr/bufmgr.h"
+
+#include "bufmgr/dirty_map.h"
+#include "bufmgr/edit_log.h"
+#include "bufmgr/open_file.h"
+#include "bufmgr/read.h"
+#include "bufmgr/stream.h"
+#include "bufmgr/write.h"
+#include "shmem/segment.h"
+#include "shmem/spinlock.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+
+void
+bufmgr_layout(struct bufmgr *self, struct layout *layout, struct aio *aio)
+{
+    struct member *member = aio->member;
+
+    *self = (struct bufmgr){
+        .member = member,
+        .storage = aio->storage,
+        .aio = aio,
+        .buffers = member->settings.shared_buffers,
+        .page_bytes = member->settings.page_size,
+        .page_shift = (unsigned) __builtin_ctz(member->settings.page_size),
+    };
+    self->clock = layout_region(layout, 1, sizeof *self->clock);
+    self->quotas = layout_region(layout, member->max_backends, sizeof *self->quotas);
+    buftable_layout(&self->table, layout, self->buffers);
+    holders_layout(&self->holders, layout, member, self->buffers);
+    dirty_map_layout(self, layout);
+    edit_log_layout(self, layout);
+    self->pages = layout_aligned(layout, self->buffers, self->page_bytes, MAX_PAGE_BYTES);
+}
+
+/* A flag that costs a load where getpid() would cost a system call. */
+static int
+watch_for_fork(struct bufmgr *self)
+{
+    AO_t *flag = mmap(NULL, sizeof *flag, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (flag == MAP_FAILED)
+        return fail_errno("cannot join the pool");
+    self->unforked = flag;
+    *flag = true;
+    return madvise(flag, sizeof *flag, MADV_WIPEONFORK) == 0 ? 0 : fail_errno("cannot join the pool");
+}
+
+int
+bufmgr_join(struct bufmgr *self)
+{
+    self->gate = &self->member->roster->gate;
+    self->aio->callbacks[AIO_READ] = read_callbacks(self);
+    if (!member_is_backend(self->member))
+        return write_join(self);
+    self->holder = holder_of(&self->holders, self->member->slot);
+    self->log = edit_log_of(self, self->member->slot);
+
+    int status = watch_for_fork(self);
+
+    return status < 0 ? status : repeats_init(&self->repeats);
+}
+
+void
+bufmgr_leave(struct bufmgr *self)
+{
+    stream_free_all(self);
+    open_file_free_all(self);
+    repeats_free(&self->repeats);
+    if (self->unforked)
+        munmap((void *) self->unforked, sizeof *self->unforked);
+    self->unforked = NULL;
+}
+
+struct reclaimed
+bufmgr_reclaim(struct bufmgr *self, uint32_t slot)
+{
+    struct reclaimed reclaimed = {0};
+
+    if (slot >= self->member->max_backends)
+        return reclaimed;
+
+    struct holder holder = holder_of(&self->holders, slot);
+
+    reclaimed.edits = edit_log_reclaim(self, slot);
+    word_store(&self->quotas[slot], 0);
+
+    /* A content lock is only ever taken through a pin, so the pins lead to all of them. */
+    for (buffer_id buffer = 0; buffer < self->buffers; buffer++) {
+        AO_t bits = word_load(&holder.stripe[buffer]) & (holder.pin | holder.share);
+        struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+
+        if (likely(!bits))
+            continue;
+
+        bool owned = lwlock_owner(&descriptor->lock) == slot + 1;
+
+        if (owned && (word_load(&descriptor->state) & BUFFER_ZEROING))
+            word_clear(&descriptor->state, BUFFER_ZEROING | BUFFER_DIRTY);
+        lwlock_reclaim(&descriptor->lock, slot);
+        wake_flagged(self->member, &descriptor->lock.word, LOCK_SLEEPERS,
+                     wait_key_of(WAIT_CONTENT_LOCK, buffer));
+        lwlock_let_go(self->member, &descriptor->lock, &holder, buffer, bits);
+        reclaimed.locks += owned || (bits & holder.share);
+        reclaimed.pins++;
+    }
+    return reclaimed;
+}
+
+void
+bufmgr_reclaim_short_locks(struct bufmgr *self, uint32_t slot)
+{
+    for (buffer_id buffer = 0; buffer < self->buffers; buffer++)
+        spinlock_reclaim(&bufmgr_descriptor(self, buffer)->state, slot);
+    buftable_reclaim(&self->table, slot);
+}
+
+aio_ref
+bufmgr_io_of(const struct bufmgr *self, buffer_id buffer)
+{
+    const AO_t *word = &bufmgr_descriptor(self, buffer)->state;
+
+    for (AO_t state; (state = word_load(word)) & BUFFER_IO;) {
+        aio_ref ref = aio_current(self->aio, state_handle(state));
+
+        /* Otherwise that generation may be of an I/O that has nothing to do with this buffer. */
+        if (word_load(word) == state)
+            return ref;
+    }
+    return 0;
+}
+
+void
+bufmgr_describe(const struct bufmgr *self, page_tag tag, const char *what)
+{
+    error_format("%s, block %" PRIu64 ": %s", storage_name(self->storage, tag_file(tag)), tag_block(tag),
+                 what);
+}

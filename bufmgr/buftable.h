@@ -1,0 +1,106 @@
+/*
+ * buftable.h - finds a page's buffer. Buckets head chains that run through the descriptors, so nothing is
+ * allocated. Changes are made under one of 128 partition locks; searches take none.
+ *
+ * A descriptor's link holds its bucket and its successor in one word. So a search can tell when an entry has
+ * moved to another chain under it, and starts again: it never misses a page that is there all the while.
+ */
+#ifndef BUFMGR_BUFTABLE_H
+#define BUFMGR_BUFTABLE_H
+
+#include "bufmgr/descriptor.h"
+
+enum {
+    PARTITIONS = 128,
+    BUCKET_RUN = CACHE_LINE / sizeof(uint32_t)
+};
+
+struct partition {
+    alignas(CACHE_LINE) struct lwlock lock;
+};
+
+struct buftable {
+    uint32_t *buckets; /* buffer + 1, or 0 */
+    struct descriptor *descriptors;
+    struct partition *partitions;
+    unsigned shift;
+};
+
+void buftable_layout(struct buftable *table, struct layout *layout, uint32_t buffers);
+
+static inline uint64_t
+buftable_bucket_count(const struct buftable *table)
+{
+    return (uint64_t) 1 << (64 - table->shift);
+}
+
+/* Fibonacci hashing of a run of blocks, whose buckets then share a cache line. */
+static inline uint32_t
+buftable_bucket(const struct buftable *table, page_tag tag)
+{
+    return (uint32_t) ((tag / BUCKET_RUN * UINT64_C(0x9e3779b97f4a7c15)) >> table->shift ^ tag % BUCKET_RUN);
+}
+
+static inline AO_t
+link_of(uint32_t bucket, buffer_id next)
+{
+    return ((AO_t) bucket + 1) << 32 | (uint32_t) (next + 1);
+}
+
+/* UINT32_MAX if it is in no chain. */
+static inline uint32_t
+link_bucket(AO_t link)
+{
+    return (uint32_t) (link >> 32) - 1;
+}
+
+static inline buffer_id
+link_next(AO_t link)
+{
+    return (uint32_t) link - 1;
+}
+
+static inline buffer_id
+buftable_first(const struct buftable *table, uint32_t bucket)
+{
+    return AO_int_load_acquire(&table->buckets[bucket]) - 1;
+}
+
+/* The buffer may be replaced at any moment: pin it, and then confirm its tag. */
+static inline buffer_id
+buftable_lookup(const struct buftable *table, page_tag tag)
+{
+    uint32_t bucket = buftable_bucket(table, tag);
+    buffer_id buffer = buftable_first(table, bucket);
+
+    while (buffer != NO_BUFFER && word_load(&table->descriptors[buffer].tag) != tag) {
+        AO_t link = word_load(&table->descriptors[buffer].link);
+
+        buffer = likely(link_bucket(link) == bucket) ? link_next(link) : buftable_first(table, bucket);
+    }
+    return buffer;
+}
+
+/* The deadline is NO_WAITING or NO_DEADLINE. */
+int buftable_lock(const struct buftable *table, const struct member *member, uint32_t bucket,
+                  uint64_t deadline);
+void buftable_unlock(const struct buftable *table, const struct member *member, uint32_t bucket);
+
+/* The rest need the bucket's lock. */
+
+/* The buffer is in no chain, and only the caller has it pinned. */
+void buftable_insert(const struct buftable *table, buffer_id buffer, page_tag tag);
+
+/* Deleting takes two steps, so that the search is not made under the header lock. */
+struct chain_place {
+    uint32_t bucket;
+    buffer_id predecessor; /* NO_BUFFER at the head */
+    bool found;            /* not if a process died half way through inserting or deleting it */
+};
+struct chain_place buftable_find_place(const struct buftable *table, uint32_t bucket, buffer_id buffer);
+/* The buffer has lost its tag. */
+void buftable_cut(const struct buftable *table, struct chain_place place, buffer_id buffer);
+
+void buftable_reclaim(const struct buftable *table, uint32_t slot);
+
+#endif

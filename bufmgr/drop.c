@@ -1,0 +1,130 @@
+/* drop.c - takes a file's pages out of the pool. They stay in their chains, untagged, until they are reused.
+ */
+#include "bufmgr/drop.h"
+
+#include "shmem/spinlock.h"
+
+#include <string.h>
+
+enum {
+    /* New pins are held back, so those that a call takes only in passing are gone by then. */
+    PIN_PATIENCE_MS = 10,
+    IO_PATIENCE_MS = 100,
+    DESCRIPTORS_PER_LOOKUP = 4,
+};
+
+/* Visits a file's buffers from one block on. */
+struct walk {
+    const struct bufmgr *bufmgr;
+    page_tag first, end;
+    bool by_lookup;
+    uint64_t step;
+    buffer_id buffer;
+    page_tag tag;
+};
+
+static struct walk
+walk_from(const struct bufmgr *self, file_id file, pp_block first)
+{
+    const struct file_entry *entry = &self->storage->files[file];
+    uint64_t bytes = max_u64(word_load(&entry->bytes), word_load(&entry->reach));
+    pp_block count = max_u64(divide_up(bytes, self->page_bytes), first) - first;
+
+    return (struct walk){.bufmgr = self,
+                         .first = tag_of(file, first),
+                         .end = tag_of(file, first) + count,
+                         .by_lookup = count < self->buffers / DESCRIPTORS_PER_LOOKUP};
+}
+
+static bool
+walk_next(struct walk *walk)
+{
+    const struct bufmgr *self = walk->bufmgr;
+
+    while (walk->by_lookup && (walk->tag = walk->first + walk->step++) < walk->end)
+        if ((walk->buffer = buftable_lookup(&self->table, walk->tag)) != NO_BUFFER)
+            return true;
+    while (!walk->by_lookup && (walk->buffer = (buffer_id) walk->step++) < self->buffers)
+        if ((walk->tag = word_load(&bufmgr_descriptor(self, walk->buffer)->tag)) >= walk->first &&
+            walk->tag < walk->end)
+            return true;
+    return false;
+}
+
+/* An evictor may have given the buffer to another page since the walk saw it. */
+static bool
+is_still_there(const struct walk *walk)
+{
+    return word_load(&bufmgr_descriptor(walk->bufmgr, walk->buffer)->tag) == walk->tag;
+}
+
+int
+drop_prepare(struct bufmgr *self, struct call *call, file_id file, uint64_t from)
+{
+    uint64_t pin_deadline = 0;
+
+    for (struct walk walk = walk_from(self, file, from >> self->page_shift); walk_next(&walk);) {
+        for (unsigned rounds = 0; bufmgr_is_pinned(self, walk.buffer) && is_still_there(&walk);
+             spin_delay(&rounds)) {
+            pin_deadline = pin_deadline ? pin_deadline : clock_after_ms(PIN_PATIENCE_MS);
+            if (clock_now() > pin_deadline)
+                return fail_page(self, walk.tag, EBUSY, "the page is pinned");
+        }
+        for (aio_ref io; (io = bufmgr_io_of(self, walk.buffer)) && is_still_there(&walk);) {
+            int status = aio_wait(self->aio, io, clock_after_ms(IO_PATIENCE_MS));
+
+            call->blocker = status == -ETIMEDOUT ? io : 0;
+            if (status < 0)
+                return status == -ETIMEDOUT ? -EAGAIN : status;
+        }
+    }
+    return 0;
+}
+
+/* Keeps the page's first `kept` bytes. If the pool has closed it may do nothing: writes stop at the file's
+ * size. */
+static void
+drop_page(struct bufmgr *self, const struct walk *walk, uint32_t kept, AO_t spare_if)
+{
+    struct descriptor *descriptor = bufmgr_descriptor(self, walk->buffer);
+
+    if (spinlock_acquire(self->member, &descriptor->state) < 0)
+        return;
+
+    AO_t state = word_load(&descriptor->state);
+
+    if (is_still_there(walk) && !(state & spare_if)) {
+        if (kept > 0 && (state & BUFFER_VALID)) {
+            version_unsettle(descriptor);
+            memset(bufmgr_page(self, walk->buffer) + kept, 0, self->page_bytes - kept);
+            version_settle(descriptor);
+        } else {
+            descriptor_forget_page(descriptor);
+            AO_store(&descriptor->usage, 0);
+        }
+    }
+    spinlock_release(&descriptor->state);
+}
+
+void
+drop_from(struct bufmgr *self, file_id file, uint64_t from)
+{
+    for (struct walk walk = walk_from(self, file, from >> self->page_shift); walk_next(&walk);)
+        drop_page(self, &walk, walk.tag == walk.first ? (uint32_t) (from % self->page_bytes) : 0, 0);
+}
+
+void
+drop_clean_pages(struct bufmgr *self, file_id file)
+{
+    for (struct walk walk = walk_from(self, file, 0); walk_next(&walk);)
+        drop_page(self, &walk, 0, BUFFER_DIRTY);
+}
+
+bool
+drop_would_lose_pages(const struct bufmgr *self, file_id file)
+{
+    for (struct walk walk = walk_from(self, file, 0); walk_next(&walk);)
+        if (word_load(&bufmgr_descriptor(self, walk.buffer)->state) & (BUFFER_VALID | BUFFER_READING))
+            return true;
+    return false;
+}

@@ -1,0 +1,23 @@
+/*
+ * drop.h - takes a file's pages out of the pool. Workers only, under a claim on the file that holds back
+ * pins. The cost is that of the file's blocks or of the pool's, whichever is less.
+ */
+#ifndef BUFMGR_DROP_H
+#define BUFMGR_DROP_H
+
+#include "bufmgr/bufmgr.h"
+
+/*
+ * Sees that no page with bytes at or past `from` is pinned or has I/O. -EBUSY if one stays pinned; -EAGAIN
+ * with the call's blocker if I/O takes long, as a stopped backend's may.
+ */
+int drop_prepare(struct bufmgr *self, struct call *call, file_id file, uint64_t from);
+
+/* Forgets everything from that byte on, dirty or not. The page that it falls in keeps its first part. */
+void drop_from(struct bufmgr *self, file_id file, uint64_t from);
+void drop_clean_pages(struct bufmgr *self, file_id file);
+
+/* Needs no claim. */
+bool drop_would_lose_pages(const struct bufmgr *self, file_id file);
+
+#endif

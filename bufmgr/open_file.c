@@ -1,0 +1,86 @@
+/* open_file.c - a backend's handle on a file. */
+#include "bufmgr/open_file.h"
+
+#include "storage/no_fd.h"
+
+#include <stdlib.h>
+
+/*
+ * The worker finds the entry, but the backend marks it open itself, so that the mark is one write in its own
+ * name. The file worker claims an entry and then counts its openers; we mark it and then look for a claim.
+ */
+static int
+find_and_mark(struct bufmgr *self, const char *path, unsigned flags, file_id *id)
+{
+    const struct call *call = call_of(self->aio, self->member->slot);
+
+    for (;;) {
+        int status = call_make(self->aio, &(struct request){AIO_OPEN, NO_FILE, flags, .path = path});
+
+        if (status < 0)
+            return status;
+        *id = call->subject;
+
+        uint64_t generation = call->answer;
+
+        storage_note_open(self->storage, *id);
+        status = call_await_holder(self->aio, *id, HOLD_PINS);
+        if (status == 0 && word_load(&self->storage->files[*id].generation) == generation)
+            return 0;
+        storage_note_close(self->storage, *id);
+        if (status < 0)
+            return status;
+    }
+}
+
+int
+open_file_open(struct bufmgr *self, const char *path, unsigned flags, struct pp_file **file)
+{
+    struct pp_file *made = malloc(sizeof *made);
+    file_id id = NO_FILE;
+    int status = made ? find_and_mark(self, path, flags, &id) : fail_os(ENOMEM, "cannot open %s", path);
+
+    if (status < 0) {
+        free(made);
+        return status;
+    }
+    *made = (struct pp_file){
+        .bufmgr = self,
+        .entry = &self->storage->files[id],
+        .first_tag = tag_of(id, 0),
+        .id = id,
+        .flags = flags,
+        .next = self->files,
+        .previous = &self->files,
+    };
+    if (self->files)
+        self->files->previous = &made->next;
+    self->files = made;
+
+    status = flags & PP_NO_FD ? no_fd_add(&made->entry->identity) : 0;
+    if (status < 0)
+        open_file_close(made);
+    else
+        *file = made;
+    return status;
+}
+
+void
+open_file_close(struct pp_file *file)
+{
+    storage_note_close(file->bufmgr->storage, file->id);
+    *file->previous = file->next;
+    if (file->next)
+        file->next->previous = file->previous;
+    free(file);
+}
+
+void
+open_file_free_all(struct bufmgr *self)
+{
+    for (struct pp_file *file = self->files, *next; file; file = next) {
+        next = file->next;
+        free(file);
+    }
+    self->files = NULL;
+}

@@ -1,0 +1,55 @@
+/* page.h - a backend's work on whole pages, out of pins, locks and edits. `flags` are the public ones. */
+#ifndef BUFMGR_PAGE_H
+#define BUFMGR_PAGE_H
+
+#include "bufmgr/content.h"
+#include "bufmgr/read.h"
+
+enum {
+    LOCK_MODES = PP_SHARED | PP_EXCLUSIVE | PP_CLEANUP
+};
+
+int page_acquire_slowly(struct pp_file *file, pp_block block, unsigned flags, unsigned pin_flags,
+                        buffer_id *buffer);
+
+/* Pins a page with its contents, and locks it as `flags` ask. */
+static inline __attribute__((always_inline)) int
+page_acquire(struct pp_file *file, pp_block block, unsigned flags, unsigned pin_flags, buffer_id *buffer)
+{
+    struct bufmgr *self = file->bufmgr;
+
+    *buffer = pin_cached(self, file, block, flags & PP_SHARED, MAX_USAGE);
+    if (unlikely(*buffer == NO_BUFFER))
+        return page_acquire_slowly(file, block, flags, pin_flags, buffer);
+
+    int status = flags & (PP_EXCLUSIVE | PP_CLEANUP) ? content_lock(self, *buffer, flags) : 0;
+
+    if (unlikely(status < 0))
+        pin_release(self, *buffer);
+    return status;
+}
+
+/* Gives up a pin and the shared lock that was taken through it, in one write if they are the last. */
+static inline void
+page_release_shared(struct bufmgr *self, buffer_id buffer)
+{
+    if (unlikely(repeats_find(&self->repeats, buffer))) {
+        content_unlock_shared(self, buffer);
+        pin_release(self, buffer);
+        return;
+    }
+    lwlock_let_go(self->member, &bufmgr_descriptor(self, buffer)->lock, &self->holder, buffer,
+                  self->holder.pin | self->holder.share);
+}
+
+/* Pins and locks a page without reading it, and opens an edit of all of it. */
+int page_acquire_blank(struct pp_file *file, pp_block block, unsigned flags, unsigned pin_flags,
+                       buffer_id *buffer);
+
+/* Finds the page, and a version under which its bytes are whole. */
+int page_peek_slowly(struct pp_file *file, pp_block block, buffer_id *buffer, AO_t *version);
+
+ssize_t page_copy_out(struct pp_file *file, char *to, size_t length, uint64_t offset);
+ssize_t page_copy_in(struct pp_file *file, const char *from, size_t length, uint64_t offset);
+
+#endif

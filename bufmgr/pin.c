@@ -1,0 +1,117 @@
+/* pin.c - pinning a block whatever its state, and giving it a buffer if it has none. */
+#include "bufmgr/pin.h"
+
+#include "shmem/spinlock.h"
+
+#include <inttypes.h>
+
+enum {
+    LOOK_AGAIN = 1
+};
+
+static int
+pin_buffer(struct bufmgr *self, buffer_id buffer)
+{
+    if (pin_is_held(self, buffer))
+        return repeats_add_pin(&self->repeats, buffer);
+    word_set(&self->holder.stripe[buffer], self->holder.pin);
+    return 0;
+}
+
+/* Returns with the new buffer pinned, or LOOK_AGAIN if another backend was quicker. */
+static int
+pin_new_buffer(struct bufmgr *self, page_tag tag, unsigned flags, struct bulk_ring *ring, buffer_id *buffer)
+{
+    uint32_t bucket = buftable_bucket(&self->table, tag);
+    int status = evict_take(self, ring, !(flags & PIN_OPTIONAL), buffer);
+
+    if (status == -ENOBUFS && buftable_lookup(&self->table, tag) != NO_BUFFER)
+        return LOOK_AGAIN;
+    if (status == -ENOBUFS && !(flags & PIN_OPTIONAL))
+        bufmgr_describe(self, tag, error_message());
+    if (status < 0)
+        return status;
+
+    if (buftable_lock(&self->table, self->member, bucket, NO_WAITING) < 0) {
+        aio_submit(self->aio);
+        status = buftable_lock(&self->table, self->member, bucket, NO_DEADLINE);
+    }
+    if (status == 0) {
+        if (buftable_lookup(&self->table, tag) == NO_BUFFER)
+            buftable_insert(&self->table, *buffer, tag);
+        else
+            status = LOOK_AGAIN;
+        buftable_unlock(&self->table, self->member, bucket); /* and the barrier that pin.h asks for */
+    }
+    if (status != 0) {
+        pin_release(self, *buffer);
+        evict_note_spare(self, *buffer);
+    }
+    return status;
+}
+
+static bool
+is_in_file(const struct pp_file *file, pp_block block, unsigned flags)
+{
+    return (flags & PIN_PAST_END) || block < bufmgr_blocks(file->bufmgr, file->entry);
+}
+
+/* 0 if the pinned buffer is that block's, and will stay so. */
+static int
+confirm(const struct pp_file *file, pp_block block, unsigned flags, buffer_id buffer)
+{
+    const struct bufmgr *self = file->bufmgr;
+    const struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+
+    if (word_load(&file->entry->operation) & HOLD_PINS)
+        return LOOK_AGAIN;
+
+    int status = spinlock_await_free(self->member, &descriptor->state);
+
+    if (status < 0)
+        return status;
+    return word_load(&descriptor->tag) == (file->first_tag | block) && is_in_file(file, block, flags)
+               ? 0
+               : LOOK_AGAIN;
+}
+
+static int
+try_pin(struct pp_file *file, pp_block block, unsigned flags, struct bulk_ring *ring, buffer_id *buffer)
+{
+    struct bufmgr *self = file->bufmgr;
+    page_tag tag = file->first_tag | block;
+    int status = call_await_holder(self->aio, file->id, HOLD_PINS);
+
+    if (status < 0)
+        return status;
+    if (!is_in_file(file, block, flags))
+        return fail(ERANGE, "%s, block %" PRIu64 ": past the end of the file, which has %" PRIu64 " blocks",
+                    open_file_name(file), block, bufmgr_blocks(self, file->entry));
+    /* A truncate must find this pin even if the file does not reach it, now or by the time that it is taken.
+     */
+    if (flags & PIN_PAST_END)
+        word_raise(&file->entry->reach, (block + 1) << self->page_shift);
+
+    *buffer = buftable_lookup(&self->table, tag);
+    status =
+        *buffer == NO_BUFFER ? pin_new_buffer(self, tag, flags, ring, buffer) : pin_buffer(self, *buffer);
+    if (status != 0)
+        return status;
+    status = confirm(file, block, flags, *buffer);
+    if (status != 0)
+        pin_release(self, *buffer);
+    return status;
+}
+
+int
+pin_block(struct pp_file *file, pp_block block, unsigned flags, struct bulk_ring *ring, buffer_id *buffer)
+{
+    int status;
+
+    do
+        status = try_pin(file, block, flags, ring, buffer);
+    while (status == LOOK_AGAIN);
+    if (status == 0)
+        descriptor_count_use(bufmgr_descriptor(file->bufmgr, *buffer), ring ? 1 : MAX_USAGE);
+    return status;
+}

@@ -1,0 +1,175 @@
+/* write.c - one write of a run of neighbouring pages. */
+#include "bufmgr/write.h"
+
+#include "bufmgr/edit_log.h"
+#include "storage/descriptors.h"
+#include "storage/page_check.h"
+#include "storage/sync.h"
+
+#include <sys/mman.h>
+
+enum {
+    TRIES_BEFORE_ASKING = 2
+};
+
+static size_t
+bounce_bytes(const struct bufmgr *self)
+{
+    return (size_t) self->member->settings.io_combine_limit << self->page_shift;
+}
+
+static void
+copy_page(struct bufmgr *self, buffer_id buffer, char *copy)
+{
+    struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+    enum copy_outcome outcome = COPY_SPOILED;
+    unsigned tries = 0;
+
+    for (; outcome == COPY_SPOILED; tries++) {
+        word_set(&descriptor->state,
+                 tries < TRIES_BEFORE_ASKING ? BUFFER_COPIED : BUFFER_COPIED | BUFFER_COPY_WANTED);
+        outcome = edit_log_copy_committed(self, buffer, copy);
+    }
+    if (outcome == COPY_PAST_AN_EDIT || tries > TRIES_BEFORE_ASKING)
+        word_clear(&descriptor->state,
+                   BUFFER_COPY_WANTED | (outcome == COPY_PAST_AN_EDIT ? BUFFER_COPIED : 0));
+}
+
+/*
+ * The copies are in this worker's private memory: the kernel keeps what it is still writing if we die. A
+ * write that is made on the spot uses the first bounce buffer, and one that goes to the ring its handle's
+ * own.
+ */
+static int
+prepare_write(void *context, uint32_t index, bool lasting, struct transfer *transfer)
+{
+    struct bufmgr *self = context;
+    struct aio_handle *handle = &self->aio->handles[index];
+    const struct file_entry *entry = &self->storage->files[handle->file];
+    const buffer_id *buffers = aio_list(self->aio, index);
+    char *bounce = self->bounce + (lasting ? index % self->aio->slot_handles : 0) * bounce_bytes(self);
+
+    for (uint32_t i = 0; i < handle->count; i++) {
+        char *copy = bounce + ((size_t) i << self->page_shift);
+
+        copy_page(self, buffers[i], copy);
+        if (word_load(&entry->format) & PP_CHECKSUM)
+            page_seal(copy, self->page_bytes, handle->block + i);
+    }
+
+    /* Read after the copies, the size covers all that is in them. What the disk has no room for stays dirty.
+     */
+    uint64_t start = handle->block << self->page_shift;
+    uint64_t end = min_u64(start + ((uint64_t) handle->count << self->page_shift), word_load(&entry->bytes));
+    uint64_t room_end = max_u64(start, min_u64(end, word_load(&entry->disk_bytes)));
+
+    for (uint64_t i = (room_end - start) >> self->page_shift; room_end < end && i < handle->count; i++)
+        word_clear(&bufmgr_descriptor(self, buffers[i])->state, BUFFER_COPIED);
+    handle->bytes = (uint32_t) (room_end - start);
+    if (handle->bytes == 0)
+        return 0;
+
+    /* Direct I/O cannot write part of a page. */
+    struct place place;
+    int status =
+        descriptors_locate(self->storage, handle->file, handle->block,
+                           handle->bytes % self->page_bytes ? ACCESS_BUFFERED : ACCESS_WRITE, &place);
+
+    transfer->parts[0] = (struct iovec){bounce, handle->bytes};
+    *transfer = (struct transfer){place.fd, 1, place.offset, transfer->parts, .is_write = true};
+    return status;
+}
+
+static void
+complete_write(void *context, uint32_t index, int result)
+{
+    struct bufmgr *self = context;
+    const struct aio_handle *handle = &self->aio->handles[index];
+    bool written = result == (int) handle->bytes;
+
+    if (handle->bytes > 0) {
+        uint64_t segment = handle->block / word_load(&self->storage->files[handle->file].segment_pages);
+
+        /* Before any page is clean: a sync that finds it so must also find that there is something to sync.
+         */
+        aio_submit(self->aio);
+        sync_note_change(self->storage, handle->file, segment,
+                         descriptors_get(self->storage, handle->file, segment, ACCESS_WRITE));
+        member_count(self->member, written ? COUNT_WRITES : COUNT_WRITE_ERRORS, 1);
+        member_count(self->member, COUNT_BLOCKS_WRITTEN,
+                     written ? divide_up(handle->bytes, self->page_bytes) : 0);
+        member_count(self->member, COUNT_WRITE_NS, clock_now() - handle->started_ns);
+    }
+    for (uint32_t i = 0; i < handle->count; i++) {
+        AO_t *word = &bufmgr_descriptor(self, aio_list(self->aio, index)[i])->state;
+
+        for (AO_t state; ((state = word_load(word)) & BUFFER_WRITING) && state_handle(state) == index;) {
+            AO_t cleaned = written && (state & BUFFER_COPIED) ? BUFFER_DIRTY : 0;
+
+            if (word_swap_if(word, state, state_without_io(state) & ~cleaned))
+                break;
+        }
+    }
+}
+
+int
+write_join(struct bufmgr *self)
+{
+    size_t bytes = self->aio->slot_handles * bounce_bytes(self);
+
+    self->bounce =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (self->bounce == MAP_FAILED)
+        return fail_errno("cannot allocate bounce buffers");
+    /* Contiguous memory lets a direct write go to the disk in one piece. */
+    if (self->member->settings.io_direct)
+        madvise(self->bounce, bytes, MADV_HUGEPAGE);
+    self->aio->callbacks[AIO_WRITE] = (struct aio_callbacks){self, prepare_write, complete_write, NULL};
+    return 0;
+}
+
+/* A dirty buffer loses its tag only to a truncate or the like, and those wait for our mark or we for them. */
+static bool
+mark_writing(struct bufmgr *self, const struct dirty_page *page, uint32_t index, aio_ref *blocker)
+{
+    struct descriptor *descriptor = bufmgr_descriptor(self, page->buffer);
+
+    for (AO_t state; ((state = word_load(&descriptor->state)) & BUFFER_DIRTY) &&
+                     word_load(&descriptor->tag) == page->tag;) {
+        if ((*blocker = bufmgr_io_of(self, page->buffer)))
+            return false;
+        if ((state & BUFFER_IO) ||
+            !word_swap_if(&descriptor->state, state, state_with_io(state, BUFFER_WRITING, index)))
+            continue;
+        /* Only now is the tag held still: the state may have been the same for another page. */
+        *blocker = call_holding(self->aio, tag_file(page->tag), HOLD_WRITES);
+        if (!*blocker && word_load(&descriptor->tag) == page->tag &&
+            edit_log_has_contents(self, page->buffer) && (word_load(&descriptor->state) & BUFFER_DIRTY))
+            return true;
+        state_change(descriptor, 0, ~state_without_io(~(AO_t) 0));
+        return false;
+    }
+    return false;
+}
+
+uint32_t
+write_claim_run(struct bufmgr *self, aio_ref ref, const struct dirty_page *pages, size_t count,
+                aio_ref *blocker)
+{
+    uint32_t index = aio_index(ref);
+    struct aio_handle *handle = &self->aio->handles[index];
+    uint64_t most = min_u64(min_u64(count, self->member->settings.io_combine_limit), self->aio->list_length);
+    uint32_t marked = 0;
+
+    *blocker = 0;
+    handle->block = tag_block(pages[0].tag);
+    most = min_u64(most, storage_blocks_in_segment(self->storage, handle->file, handle->block));
+    for (; marked < most && pages[marked].tag == pages[0].tag + marked; marked++) {
+        aio_list(self->aio, index)[marked] = pages[marked].buffer;
+        AO_int_store_release(&handle->count, marked + 1);
+        if (!mark_writing(self, &pages[marked], index, blocker))
+            break;
+    }
+    handle->count = marked;
+    return marked;
+}

@@ -1,0 +1,23 @@
+/* writeback.h - writes sets of dirty pages: sorted, merged, and many at a time. Workers only. */
+#ifndef BUFMGR_WRITEBACK_H
+#define BUFMGR_WRITEBACK_H
+
+#include "bufmgr/dirty_map.h"
+
+void writeback_sort(struct dirty_page *pages, size_t count);
+
+/*
+ * On success, what was committed to these sorted pages before the call has reached the kernel. After a
+ * failure it goes on with the other pages, and returns the first error. A page that was not written stays
+ * dirty.
+ */
+int writeback_pages(struct bufmgr *self, const struct dirty_page *pages, size_t count);
+
+/* Gives the file its full length on disk, and lists its dirty pages, sorted. The caller frees *pages. */
+int writeback_plan(struct bufmgr *self, file_id file, struct dirty_page **pages, size_t *count);
+int writeback_file(struct bufmgr *self, file_id file);
+
+/* Would writeback_file() do anything? Backends may ask too. */
+bool writeback_is_owed(const struct bufmgr *self, file_id file);
+
+#endif
