@@ -1,0 +1,87 @@
+/* background_writer.c - keeps clean buffers ahead of the clock hand. */
+#include "worker/background_writer.h"
+
+#include "aio/serve.h"
+#include "bufmgr/writeback.h"
+
+enum {
+    LONGEST_LEAD = 2048,
+    ROUND_BUFFERS = 128, /* short, so that reads which have no other worker do not wait long */
+    QUIET_AFTER_FAILURE_MS = 1000,
+};
+
+bool
+background_writer_is_wanted(const struct bufmgr *self)
+{
+    return word_load(&self->clock->writer_wanted) || word_load(&self->storage->table->has_orphans);
+}
+
+static void
+write_orphans(struct bufmgr *self)
+{
+    struct storage *storage = self->storage;
+
+    word_publish(&storage->table->has_orphans, false);
+    for (file_id file = 0; file < storage_entries_used(storage); file++) {
+        if (!word_load(&storage->files[file].orphaned))
+            continue;
+        word_publish(&storage->files[file].orphaned, false);
+        if (writeback_file(self, file) < 0)
+            member_log(self->member, "background write failed: %s", error_message());
+    }
+}
+
+/* Of the next buffers, those that the hand would take if they were clean. */
+static size_t
+find_victims(const struct bufmgr *self, uint64_t from, uint64_t to, struct dirty_page *pages)
+{
+    size_t count = 0;
+
+    for (uint64_t tick = from; tick < to; tick++) {
+        buffer_id buffer = (buffer_id) (tick % self->buffers);
+        const struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+
+        if ((word_load(&descriptor->state) & (BUFFER_DIRTY | BUFFER_IO)) != BUFFER_DIRTY ||
+            AO_load(&descriptor->usage) > 0 || bufmgr_is_pinned(self, buffer))
+            continue;
+        pages[count] = (struct dirty_page){word_load(&descriptor->tag), buffer};
+        count += pages[count].tag != 0;
+    }
+    return count;
+}
+
+void
+background_writer_round(struct bufmgr *self, struct background_writer *writer)
+{
+    struct clock *clock = self->clock;
+    struct dirty_page pages[ROUND_BUFFERS];
+
+    aio_step_aside(self->aio);
+    if (word_load(&self->storage->table->has_orphans))
+        write_orphans(self);
+
+    uint64_t lead = min_u64(self->buffers / 4, LONGEST_LEAD);
+    uint64_t hand = word_load(&clock->hand);
+    /* Once overtaken, start well ahead: backends are having the nearest buffers written themselves. */
+    uint64_t from = writer->cleaned_to > hand ? writer->cleaned_to : hand + lead / 8;
+
+    writer->cleaned_to = max_u64(from, min_u64(from + ROUND_BUFFERS, hand + lead));
+
+    size_t count =
+        clock_now() < writer->quiet_until ? 0 : find_victims(self, from, writer->cleaned_to, pages);
+
+    writeback_sort(pages, count);
+
+    int status = writeback_pages(self, pages, count);
+
+    if (status < 0 && status != -ESHUTDOWN) {
+        member_log(self->member, "background write failed: %s", error_message());
+        writer->quiet_until = clock_after_ms(QUIET_AFTER_FAILURE_MS);
+    }
+    writer->found_any |= count > 0;
+    if (writer->cleaned_to < hand + lead)
+        return;
+    word_publish(&clock->writer_wanted, false);
+    word_store(&clock->wake_writer, writer->found_any ? word_load(&clock->hand) + lead / 4 : 0);
+    writer->found_any = false;
+}

@@ -1,0 +1,188 @@
+/* checkpoint.c - writes and syncs every file. */
+#include "worker/checkpoint.h"
+
+#include "aio/serve.h"
+#include "bufmgr/writeback.h"
+#include "storage/descriptors.h"
+#include "storage/sync.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    PACED_SLICE_PAGES = 256,
+    LONGEST_PAUSE_MS = 100
+};
+
+/* A timed checkpoint spreads its writes over half of checkpoint_timeout, until somebody asks for one. */
+struct pace {
+    const struct checkpoint_board *board;
+    uint64_t pause_ns; /* after each slice; 0 at full speed */
+};
+
+static bool
+is_requested(const struct checkpoint_board *board)
+{
+    return word_load(&board->requested) != word_load(&board->done);
+}
+
+/* Returns early for a request. Minds the ring meanwhile, where a predecessor may have left writes. */
+static int
+rest_until(struct bufmgr *self, const struct checkpoint_board *board, uint64_t deadline)
+{
+    struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_TIMER, 0), deadline);
+    int status = 0;
+
+    aio_step_aside(self->aio);
+    while (status == 0 && !is_requested(board)) {
+        descriptors_close_stale(self->storage);
+        status = wait_step(&waiter, NULL, 0);
+    }
+    wait_end(&waiter);
+    return status == -ETIMEDOUT ? 0 : status;
+}
+
+static int
+write_file(struct bufmgr *self, file_id file, const struct pace *pace)
+{
+    struct first_error error = {0};
+    struct dirty_page *pages;
+    size_t count;
+
+    if (!pace->pause_ns)
+        return writeback_file(self, file);
+    first_error_note(&error, writeback_plan(self, file, &pages, &count));
+    for (size_t done = 0; done < count; done += PACED_SLICE_PAGES) {
+        if (done > 0)
+            first_error_note(&error, rest_until(self, pace->board, clock_now() + pace->pause_ns));
+        first_error_note(&error,
+                         writeback_pages(self, pages + done, min_u64(count - done, PACED_SLICE_PAGES)));
+    }
+    free(pages);
+    return first_error_raise(&error);
+}
+
+/* A file that was unlinked meanwhile, or was deleted from outside and is closed, has nothing left to lose. */
+static int
+excuse_if_gone(struct bufmgr *self, file_id file, uint64_t generation, int status)
+{
+    struct first_error error = {0};
+
+    if (first_error_note(&error, status) == -ESTALE)
+        call_make(self->aio, &(struct request){.op = AIO_SWEEP, .file = NO_FILE});
+    return word_load(&self->storage->files[file].generation) == generation ? first_error_raise(&error) : 0;
+}
+
+static int
+checkpoint(struct bufmgr *self, const struct pace *pace, bool thorough)
+{
+    struct storage *storage = self->storage;
+    struct first_error error = {0};
+
+    for (file_id file = 0; file < storage_entries_used(storage); file++) {
+        uint64_t generation = word_load(&storage->files[file].generation);
+
+        if (writeback_is_owed(self, file))
+            first_error_note(&error, excuse_if_gone(self, file, generation, write_file(self, file, pace)));
+    }
+    for (file_id file = 0; file < storage_entries_used(storage); file++) {
+        uint64_t generation = word_load(&storage->files[file].generation);
+
+        if (sync_is_owed(storage, file) || (thorough && word_load(&storage->files[file].never_synced)))
+            first_error_note(&error,
+                             excuse_if_gone(self, file, generation, sync_file(storage, file, thorough)));
+    }
+    first_error_note(&error, sync_check_pool(storage));
+    member_count(self->member, COUNT_CHECKPOINTS, error.status == 0);
+    return first_error_raise(&error);
+}
+
+int
+checkpoint_now(struct bufmgr *self, bool thorough)
+{
+    return checkpoint(self, &(struct pace){0}, thorough);
+}
+
+bool
+checkpoint_left_pages(const struct bufmgr *self)
+{
+    const struct storage *storage = self->storage;
+
+    for (file_id file = 0; file < storage_entries_used(storage); file++)
+        if (storage_in_use(storage, file) &&
+            (writeback_is_owed(self, file) ||
+             (sync_is_owed(storage, file) && !sync_has_failed(storage, file))))
+            return true;
+    return false;
+}
+
+uint64_t
+checkpoint_request(const struct member *member, struct checkpoint_board *board)
+{
+    uint64_t request = word_add(&board->requested, 1) + 1;
+
+    wake_slot(member, member_checkpointer_slot(member), wait_key_of(WAIT_TIMER, 0));
+    return request;
+}
+
+int
+checkpoint_outcome(const struct checkpoint_board *board)
+{
+    return board->status < 0 ? fail(-board->status, "%s", board->message) : 0;
+}
+
+static int
+serve_request(struct bufmgr *self, struct checkpoint_board *board)
+{
+    const struct member *member = self->member;
+    uint64_t request = word_load(&board->requested);
+    int status = checkpoint_now(self, member_pool_open(member));
+
+    board->status = status;
+    board->pages_left = status < 0 && checkpoint_left_pages(self);
+    (void) snprintf(board->message, sizeof board->message, "%s", status < 0 ? error_message() : "");
+    word_store(&board->done, request);
+    if (member_launcher_lives(member))
+        kill((pid_t) word_load(&member->slots[member_launcher_slot(member)].pid), SIGUSR1);
+    return status;
+}
+
+static int
+serve_timer(struct bufmgr *self, const struct checkpoint_board *board)
+{
+    uint64_t spread_ns = self->member->settings.checkpoint_timeout * NS_PER_MS / 2;
+    uint64_t dirty = 0;
+    bool owed = false;
+
+    /* An idle pool does not pay for a pass over its buffers. */
+    for (file_id file = 0; !owed && file < storage_entries_used(self->storage); file++)
+        owed = storage_in_use(self->storage, file) &&
+               (writeback_is_owed(self, file) || sync_is_owed(self->storage, file));
+    if (!owed)
+        return 0;
+    for (buffer_id buffer = 0; buffer < self->buffers; buffer++)
+        dirty += (word_load(&bufmgr_descriptor(self, buffer)->state) & BUFFER_DIRTY) != 0;
+
+    struct pace pace = {board,
+                        min_u64(spread_ns / (dirty / PACED_SLICE_PAGES + 1), LONGEST_PAUSE_MS * NS_PER_MS)};
+
+    return checkpoint(self, &pace, false);
+}
+
+void
+checkpointer_run(struct bufmgr *self, struct checkpoint_board *board)
+{
+    uint64_t next = clock_after_ms(self->member->settings.checkpoint_timeout);
+    int last_status = 0;
+
+    while (rest_until(self, board, next) == 0 && member_check_cancel(self->member) == 0) {
+        next = clock_after_ms(self->member->settings.checkpoint_timeout);
+
+        int status = is_requested(board) ? serve_request(self, board) : serve_timer(self, board);
+
+        if (status < 0 && status != last_status && status != -ESHUTDOWN)
+            member_log(self->member, "checkpoint failed: %s", error_message());
+        last_status = status;
+    }
+}

@@ -1,0 +1,209 @@
+/*
+ * name_calls.c - renaming and unlinking. Each checks all it can, records what it found, and only then touches
+ * the directory. A new file worker sees such a call through before it takes any other.
+ */
+#include "worker/calls.h"
+
+#include "bufmgr/dirty_map.h"
+#include "storage/descriptors.h"
+#include "storage/segments.h"
+#include "storage/sync.h"
+#include "storage/write_lock.h"
+#include "worker/entries.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    PHASE_DECIDED = 1
+};
+
+static bool
+is_symbolic_link(const struct bufmgr *self, const char *path)
+{
+    struct stat status;
+
+    return fstatat(self->storage->dir_fd, path, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
+}
+
+static int
+check_not_segmented(const struct bufmgr *self, file_id file)
+{
+    if (file != NO_FILE && (word_load(&self->storage->files[file].format) & PP_SEGMENTED))
+        return fail(EINVAL, "%s is a segmented file", storage_name(self->storage, file));
+    return 0;
+}
+
+/* Readies the file behind a name that is to go. Sets the call's victim if its pages are to go too. */
+static int
+condemn(struct bufmgr *self, struct call *call, const char *path, const struct file_facts *facts,
+        bool segmented)
+{
+    file_id file = storage_find(self->storage, &facts->identity);
+    int status = segmented ? 0 : check_not_segmented(self, file);
+
+    if (status == 0)
+        status = entry_check_overlap(self, call, path, segmented);
+    if (status < 0 || file == NO_FILE)
+        return status;
+    if (facts->links > 1 || is_symbolic_link(self, path))
+        return entry_retire(self, call, file);
+    call->victim = file;
+    return entry_seize(self, call, file);
+}
+
+static int
+run_unlink(void *context, struct call *call)
+{
+    struct bufmgr *self = context;
+    bool segmented = call->flags & PP_SEGMENTED;
+    struct file_facts facts;
+    uint64_t remaining;
+    int status = 0;
+
+    if (!word_load(&call->phase)) {
+        call->victim = NO_FILE;
+        if ((status = path_facts(self->storage->dir_fd, call->paths[0], &facts)) < 0 ||
+            (status = condemn(self, call, call->paths[0], &facts, segmented)) < 0)
+            return status;
+        word_store(&call->phase, PHASE_DECIDED);
+    }
+    status = segments_remove(self->storage, call->paths[0], segmented, &remaining);
+    /* If only some segments went, what is left of the file on disk is all there is of it. */
+    if (call->victim != NO_FILE && remaining < word_load(&self->storage->files[call->victim].segments))
+        entry_discard(self, call->victim);
+    return status;
+}
+
+enum {
+    NOTHING_TO_DO = 1
+};
+
+static int
+decide_rename(struct bufmgr *self, struct call *call)
+{
+    struct storage *storage = self->storage;
+    const char *from = call->paths[0];
+    const char *to = call->paths[1];
+    struct file_facts source;
+    struct file_facts target;
+    int status = path_facts(storage->dir_fd, from, &source);
+
+    if (status < 0)
+        return status;
+    if (is_symbolic_link(self, from))
+        return fail(EINVAL, "%s is a symbolic link, not a regular file", from);
+    call->victim = NO_FILE;
+    call->subject = storage_find(storage, &source.identity);
+    if ((status = check_not_segmented(self, call->subject)) < 0 ||
+        (status = entry_check_overlap(self, call, from, false)) < 0)
+        return status;
+
+    status = path_facts(storage->dir_fd, to, &target);
+    if (status == 0 && identity_equal(&source.identity, &target.identity))
+        return NOTHING_TO_DO;
+    if (status == 0 || status == -ENOENT)
+        status = condemn(self, call, to, &target, false);
+    if (status < 0 || call->subject == NO_FILE)
+        return status;
+
+    /* A power cut must not leave the new name on a file whose contents never reached the disk. */
+    const struct file_entry *entry = &storage->files[call->subject];
+
+    if (call->synced != call->subject && entry_needs_sync(self, call->subject))
+        return entry_ask_for_sync(call, call->subject);
+    call->answer = source.changed_ns <= word_load(&entry->changed_ns);
+    storage_offer_name(storage, call->subject, to);
+    return 0;
+}
+
+/* With `again`, a source that is gone means that the first try got this far. */
+static int
+rename_on_disk(const struct storage *storage, const char *from, const char *to, bool again)
+{
+    const char *from_leaf;
+    const char *to_leaf;
+    int from_parent = path_open_parent(storage->dir_fd, from, &from_leaf);
+
+    if (from_parent < 0)
+        return from_parent;
+
+    int to_parent = path_open_parent(storage->dir_fd, to, &to_leaf);
+    int status = to_parent < 0 ? to_parent : 0;
+
+    if (status == 0 && renameat(from_parent, from_leaf, to_parent, to_leaf) != 0 &&
+        !(again && errno == ENOENT))
+        status = fail_errno("cannot rename %s to %s", from, to);
+    if (to_parent >= 0)
+        close(to_parent);
+    close(from_parent);
+    return status;
+}
+
+static int
+run_rename(void *context, struct call *call)
+{
+    struct bufmgr *self = context;
+    struct storage *storage = self->storage;
+    bool again = word_load(&call->phase);
+    struct file_facts facts;
+    int status = again ? 0 : decide_rename(self, call);
+
+    if (status != 0)
+        return status == NOTHING_TO_DO ? 0 : status;
+    word_store(&call->phase, PHASE_DECIDED);
+    status = rename_on_disk(storage, call->paths[0], call->paths[1], again);
+    if (status < 0)
+        return status;
+    if (call->subject != NO_FILE) {
+        storage_adopt_name(storage, call->subject, call->paths[1]);
+        sync_note_name(storage, call->subject);
+        /* Renaming moves the ctime. Unless somebody else had moved it before, that is our doing. */
+        if (call->answer && path_facts(storage->dir_fd, call->paths[1], &facts) == 0)
+            word_raise(&storage->files[call->subject].changed_ns, facts.changed_ns);
+    }
+    if (call->victim != NO_FILE)
+        entry_discard(self, call->victim);
+    return 0;
+}
+
+/* Forgets closed files that were deleted from outside: their pages have nowhere to go, and we hold their
+ * space. */
+static int
+run_sweep(void *context, struct call *call)
+{
+    struct bufmgr *self = context;
+    struct storage *storage = self->storage;
+
+    for (file_id file = 0; file < storage_entries_used(storage); file++) {
+        char path[PATH_BYTES];
+
+        if (storage_openers(storage, file) > 0 || !write_lock_file_is_deleted(storage, file))
+            continue;
+
+        int probe = descriptors_probe(storage, file, path);
+
+        if (probe >= 0)
+            close(probe);
+        if (probe != -ESTALE || entry_seize(self, call, file) < 0)
+            continue;
+        if (dirty_map_any(self, file))
+            member_log(self->member, "%s was deleted from outside; its dirty pages are dropped",
+                       storage_name(storage, file));
+        entry_discard(self, file);
+    }
+    return 0;
+}
+
+void
+name_calls_register(struct bufmgr *self)
+{
+    struct aio_callbacks *callbacks = self->aio->callbacks;
+
+    callbacks[AIO_OPEN] = (struct aio_callbacks){.context = self, .run = open_call_run};
+    callbacks[AIO_RENAME] = (struct aio_callbacks){.context = self, .run = run_rename};
+    callbacks[AIO_UNLINK] = (struct aio_callbacks){.context = self, .run = run_unlink};
+    callbacks[AIO_SWEEP] = (struct aio_callbacks){.context = self, .run = run_sweep};
+}

@@ -1,0 +1,11 @@
+/* worker.h - the main loops of the pool's own processes. */
+#ifndef WORKER_WORKER_H
+#define WORKER_WORKER_H
+
+#include "worker/checkpoint.h"
+
+int worker_join(struct bufmgr *self);
+/* Does its slot's job until it is dismissed, or the launcher is dead. */
+void worker_run(struct bufmgr *self, struct checkpoint_board *board);
+
+#endif
