@@ -78,7 +78,8 @@ int pp_set(pp_backend *backend, const char *name, const char *value);
 /*
  * Pool-wide figures by name, at least: hits, reads, blocks_read, writes, blocks_written, evictions,
  * foreign_completions (I/Os finished by a backend that did not start them), backends,
- * backends_reclaimed, pinned_buffers, dirty_buffers, ios_in_flight.
+ * backends_reclaimed, pinned_buffers, dirty_buffers, ios_in_flight. With "own_" before its name, a
+ * figure that only grows is this backend's share of it.
  */
 int pp_stat(pp_backend *backend, const char *name, uint64_t *value);
 size_t pp_page_size(const pp_backend *backend);

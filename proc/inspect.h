@@ -32,6 +32,10 @@ struct pool_info {
 };
 void inspect_pool(struct inspector *inspector, struct pool_info *info);
 
+/* The "name=value" at `index` that the launcher was given; lasts until inspect_close(). NULL past the last.
+ */
+const char *inspect_override(struct inspector *inspector, size_t index);
+
 /* What pp_stat() knows. A name that ends in "_ns" is a time. */
 struct stat_info {
     const char *name;

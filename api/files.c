@@ -1,0 +1,196 @@
+/* files.c - the public calls on files. */
+#include "api/entry.h"
+#include "bufmgr/edit_log.h"
+#include "bufmgr/page.h"
+#include "bufmgr/writeback.h"
+#include "proc/backend.h"
+#include "storage/page_check.h"
+#include "storage/sync.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+static int
+check_name(const pp_backend *backend, const char *path, bool changes)
+{
+    int status = entry_check(&backend->pool.bufmgr);
+
+    if (status == 0)
+        status = path_check(path);
+    if (status == 0 && changes && backend->pool.member.settings.private_pool)
+        return fail(EROFS, "%s: a private pool is read-only", path);
+    return status;
+}
+
+int
+pp_open(pp_backend *backend, const char *path, unsigned flags, pp_file **file)
+{
+    if (file)
+        *file = NULL;
+    if (!backend || !file)
+        return fail_null(__func__);
+
+    unsigned implied = flags & PP_POSTGRES ? flags | PP_RDONLY | PP_SEGMENTED : flags;
+
+    if ((flags & ~(FORMAT_FLAGS | PP_RDONLY | PP_CREATE | PP_NO_FD)) ||
+        ((implied & PP_RDONLY) && (flags & PP_CREATE)) || ((flags & PP_POSTGRES) && (flags & PP_CHECKSUM)))
+        return fail_flags(__func__, flags);
+
+    int status = check_name(backend, path, !(implied & PP_RDONLY));
+
+    if (status == 0 && (flags & PP_POSTGRES) && pp_page_size(backend) != POSTGRES_PAGE_BYTES)
+        return fail(EINVAL, "%s: a PostgreSQL relation needs a pool with page_size=8kB", path);
+    return status < 0 ? status : open_file_open(&backend->pool.bufmgr, path, implied, file);
+}
+
+int
+pp_close(pp_file *file)
+{
+    int status = file ? entry_check(file->bufmgr) : 0;
+
+    if (!file || status < 0)
+        return status;
+    if (file->pages_out > 0 || file->streams > 0)
+        return fail(EBUSY, "%s still has %" PRIu64 " pages and %u streams out", open_file_name(file),
+                    file->pages_out, file->streams);
+    open_file_close(file);
+    return 0;
+}
+
+int
+pp_size(pp_file *file, uint64_t *bytes)
+{
+    int status = file && bytes ? entry_check(file->bufmgr) : fail_null(__func__);
+
+    if (status == 0)
+        status = call_await_holder(file->bufmgr->aio, file->id, HOLD_PINS);
+    if (bytes)
+        *bytes = status == 0 ? word_load(&file->entry->bytes) : 0;
+    return status;
+}
+
+static int
+call_on(const pp_file *file, enum aio_op op, uint64_t amount)
+{
+    return call_make(file->bufmgr->aio, &(struct request){.op = op, .file = file->id, .amount = amount});
+}
+
+int
+pp_extend(pp_file *file, uint32_t count, pp_block *first)
+{
+    int status = file ? entry_check_writable(file) : fail_null(__func__);
+
+    if (status == 0)
+        status = count > 0 ? call_on(file, AIO_EXTEND, count)
+                           : fail(EINVAL, "%s: cannot extend by no pages", open_file_name(file));
+    if (first)
+        *first = status == 0 ? call_of(file->bufmgr->aio, file->bufmgr->member->slot)->answer : 0;
+    return status;
+}
+
+int
+pp_truncate(pp_file *file, uint64_t bytes)
+{
+    int status = file ? entry_check_writable(file) : fail_null(__func__);
+
+    if (status == 0 && (file->flags & PP_CHECKSUM) && bytes % file->bufmgr->page_bytes)
+        return fail(EINVAL, "%s has checksums, so its size must be a whole number of pages",
+                    open_file_name(file));
+    return status < 0 ? status : call_on(file, AIO_TRUNCATE, bytes);
+}
+
+int
+pp_flush(pp_file *file)
+{
+    int status = file ? entry_check(file->bufmgr) : fail_null(__func__);
+
+    return status < 0 || !writeback_is_owed(file->bufmgr, file->id) ? status : call_on(file, AIO_FLUSH, 0);
+}
+
+int
+pp_sync(pp_file *file)
+{
+    int status = file ? entry_check(file->bufmgr) : fail_null(__func__);
+
+    if (status < 0)
+        return status;
+
+    /* In the order in which a change passes through them. */
+    bool owed = writeback_is_owed(file->bufmgr, file->id) || sync_is_owed(file->bufmgr->storage, file->id) ||
+                word_load(&file->entry->never_synced);
+
+    return owed ? call_on(file, AIO_SYNC, 0) : 0;
+}
+
+int
+pp_evict(pp_file *file)
+{
+    int status = file ? entry_check(file->bufmgr) : fail_null(__func__);
+
+    return status < 0 ? status : call_on(file, AIO_EVICT, 0);
+}
+
+static int
+sync_name(pp_backend *backend, const char *path)
+{
+    return call_make(&backend->pool.aio, &(struct request){AIO_SYNC_DIRECTORIES, NO_FILE, .path = path});
+}
+
+int
+pp_rename(pp_backend *backend, const char *from, const char *to)
+{
+    int status = backend ? check_name(backend, from, true) : fail_null(__func__);
+
+    if (status < 0 || (status = path_check(to)) < 0 ||
+        (status = call_make(&backend->pool.aio,
+                            &(struct request){AIO_RENAME, NO_FILE, .path = from, .second_path = to})) < 0 ||
+        (status = sync_name(backend, to)) < 0)
+        return status;
+    return path_is_beside(from, to) ? 0 : sync_name(backend, from);
+}
+
+int
+pp_unlink(pp_backend *backend, const char *path, unsigned flags)
+{
+    int status = backend ? check_name(backend, path, true) : fail_null(__func__);
+
+    if (status == 0 && (flags & ~PP_SEGMENTED))
+        return fail_flags(__func__, flags);
+    if (status == 0)
+        status = call_make(&backend->pool.aio, &(struct request){AIO_UNLINK, NO_FILE, flags, .path = path});
+    return status < 0 ? status : sync_name(backend, path);
+}
+
+static int
+check_copy(const char *function, const pp_file *file, const void *memory, size_t length)
+{
+    if (!file || (!memory && length > 0))
+        return fail_null(function);
+    return length > SSIZE_MAX ? fail(EINVAL, "%s: the length is too great", function)
+                              : entry_check(file->bufmgr);
+}
+
+ssize_t
+pp_pread(pp_file *file, void *to, size_t length, uint64_t offset)
+{
+    int status = check_copy(__func__, file, to, length);
+
+    return status < 0 || offset >= LARGEST_FILE_BYTES ? status : page_copy_out(file, to, length, offset);
+}
+
+ssize_t
+pp_pwrite(pp_file *file, const void *from, size_t length, uint64_t offset)
+{
+    int status = check_copy(__func__, file, from, length);
+
+    if (status < 0 || (status = entry_check_writable(file)) < 0)
+        return status;
+    if (file->flags & PP_CHECKSUM)
+        return fail(EINVAL, "%s has checksums, so it is changed with pp_edit and not pp_pwrite",
+                    open_file_name(file));
+    if (!edit_log_is_empty(file->bufmgr->log))
+        return fail(EBUSY, "%s: pp_pwrite would commit this backend's open edits", open_file_name(file));
+    if (offset > LARGEST_FILE_BYTES || length > LARGEST_FILE_BYTES - offset)
+        return fail_os(EFBIG, "cannot write to %s", open_file_name(file));
+    return page_copy_in(file, from, length, offset);
+}

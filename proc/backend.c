@@ -1,0 +1,131 @@
+/* backend.c - attaching to a pool, and detaching. */
+#include "proc/backend.h"
+
+#include "bufmgr/evict.h"
+#include "bufmgr/open_file.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+enum {
+    SEGMENT_FD,
+    LEASE_FD
+};
+
+static int
+take_lease(struct pp_backend *self)
+{
+    void *lease = mmap(NULL, 1, PROT_NONE, MAP_SHARED, self->conversation.fds[LEASE_FD], 0);
+
+    if (lease == MAP_FAILED)
+        return fail_errno("cannot join the pool");
+    self->lease = lease;
+    return madvise(lease, 1, MADV_DONTFORK) == 0 ? 0 : fail_errno("cannot join the pool");
+}
+
+static int
+join(struct pp_backend *self, const struct pool *inherited)
+{
+    struct pool *pool = &self->pool;
+    struct segment segment = inherited ? inherited->segment : (struct segment){0};
+    int status = inherited ? 0 : segment_map(&segment, self->conversation.fds[SEGMENT_FD], true);
+
+    self->owns_mapping = !inherited;
+    if (status < 0 || (status = pool_bind(pool, &segment)) < 0)
+        return status;
+    pool->storage.dir_fd = self->conversation.dir_fd;
+    pool->aio.rings = inherited ? inherited->aio.rings : NULL;
+    if ((status = pool_join(pool, self->conversation.slot)) < 0 || (status = take_lease(self)) < 0)
+        return status;
+    for (int counter = 0; counter < COUNTERS; counter++)
+        self->counters_at_start[counter] = AO_load(&pool->member.counters[counter]);
+    return 0;
+}
+
+static void
+free_backend(struct pp_backend *self)
+{
+    pool_leave(&self->pool);
+    if (self->owns_mapping)
+        segment_unmap(&self->pool.segment);
+    if (self->lease)
+        munmap(self->lease, 1);
+    protocol_hang_up(&self->conversation);
+    free(self);
+}
+
+/* Our last store to the pool. The launcher looks at it when the socket ends. */
+static void
+give_up_slot(struct pp_backend *self)
+{
+    word_store(&self->pool.member.slots[self->conversation.slot].role, ROLE_LEFT);
+    shutdown(self->conversation.socket, SHUT_RDWR);
+}
+
+int
+backend_start(struct conversation *conversation, const struct pool *inherited, struct pp_backend **backend)
+{
+    struct pp_backend *self = calloc(1, sizeof *self);
+
+    if (!self) {
+        protocol_hang_up(conversation);
+        return fail_os(ENOMEM, "cannot join the pool");
+    }
+    self->conversation = *conversation;
+
+    int status = join(self, inherited);
+
+    if (status < 0) {
+        if (self->pool.member.counters)
+            give_up_slot(self);
+        free_backend(self);
+        return status;
+    }
+    for (int i = 0; i < MESSAGE_FDS; i++)
+        descriptor_close(&self->conversation.fds[i]);
+    *backend = self;
+    return 0;
+}
+
+int
+backend_attach(const char *dir, struct pp_backend **backend)
+{
+    struct conversation conversation;
+    int status = protocol_order(&conversation, dir, ORDER_ATTACH);
+
+    if (status == 0)
+        return backend_start(&conversation, NULL, backend);
+    protocol_hang_up(&conversation);
+    return status;
+}
+
+static bool
+holds_pages(const struct bufmgr *bufmgr)
+{
+    for (const struct pp_file *file = bufmgr->files; file; file = file->next)
+        if (file->pages_out > 0 || file->streams > 0)
+            return true;
+    return false;
+}
+
+/* Leaving is reclaiming oneself. The launcher hands on the I/O that is still in flight. */
+void
+backend_detach(struct pp_backend *self)
+{
+    struct pool *pool = &self->pool;
+
+    if (word_load(pool->bufmgr.unforked)) {
+        if (holds_pages(&pool->bufmgr))
+            bufmgr_reclaim(&pool->bufmgr, pool->member.slot);
+        storage_reclaim(&pool->storage, pool->member.slot);
+        if (word_load(&pool->storage.table->has_orphans))
+            evict_wake_writer(&pool->bufmgr);
+        give_up_slot(self);
+    } else {
+        self->lease = NULL; /* not in this process: something else may be at that address */
+    }
+    if (self->detached)
+        *self->detached = true;
+    free_backend(self);
+}

@@ -1,0 +1,238 @@
+/* inspect.c - looks at a running pool through a read-only mapping. */
+#include "proc/inspect.h"
+
+#include "bufmgr/edit_log.h"
+#include "proc/check.h"
+#include "proc/protocol.h"
+#include "proc/stats.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert((int) INSPECT_PATH_BYTES == (int) PATH_BYTES, "a name must fit in a file_info");
+
+struct inspector {
+    struct pool pool;
+};
+
+int
+inspect_open(const char *dir, struct inspector **inspector)
+{
+    struct inspector *self = calloc(1, sizeof *self);
+    struct conversation conversation;
+    struct segment segment;
+
+    *inspector = NULL;
+    if (!self)
+        return fail_os(ENOMEM, "cannot inspect the pool");
+
+    int status = protocol_order(&conversation, dir, ORDER_INSPECT);
+
+    if (status == 0 && (status = segment_map(&segment, conversation.fds[0], false)) == 0)
+        status = pool_bind(&self->pool, &segment);
+    protocol_hang_up(&conversation);
+    if (status < 0)
+        inspect_close(self);
+    else
+        *inspector = self;
+    return status;
+}
+
+void
+inspect_close(struct inspector *inspector)
+{
+    if (inspector)
+        segment_unmap(&inspector->pool.segment);
+    free(inspector);
+}
+
+void
+inspect_pool(struct inspector *inspector, struct pool_info *info)
+{
+    const struct pool *pool = &inspector->pool;
+    const struct member *member = &pool->member;
+    const struct bufmgr *bufmgr = &pool->bufmgr;
+
+    *info = (struct pool_info){
+        .launcher_pid = (pid_t) word_load(&member->slots[member_launcher_slot(member)].pid),
+        .open = member_pool_open(member),
+        .settings = member->settings,
+        .huge_pages = pool->header->huge_pages,
+        .segment_bytes = pool->segment.bytes,
+        .overhead_bytes = pool->segment.bytes - (uint64_t) bufmgr->buffers * bufmgr->page_bytes -
+                          member->max_backends * edit_log_stride(bufmgr),
+        .uptime_ms = (clock_now() - pool->header->started_ns) / NS_PER_MS,
+        .slots = member_launcher_slot(member),
+        .handles = pool->aio.handle_count,
+    };
+}
+
+const char *
+inspect_override(struct inspector *inspector, size_t index)
+{
+    const char *override = inspector->pool.header->overrides;
+
+    for (; *override && index > 0; index--)
+        override += strlen(override) + 1;
+    return *override ? override : NULL;
+}
+
+bool
+inspect_stat(struct inspector *inspector, size_t index, struct stat_info *info)
+{
+    return stats_get(&inspector->pool, index, info);
+}
+
+bool
+inspect_file(struct inspector *inspector, uint32_t file, struct file_info *info)
+{
+    const struct storage *storage = &inspector->pool.storage;
+
+    if (!storage_in_use(storage, file))
+        return false;
+    path_of_segment(info->path, storage_name(storage, file), 0);
+    info->format = (unsigned) word_load(&storage->files[file].format);
+    info->bytes = word_load(&storage->files[file].bytes);
+    info->openers = storage_openers(storage, file);
+    return true;
+}
+
+static bool
+slot_holds(const struct bufmgr *bufmgr, uint32_t slot, buffer_id buffer, AO_t kinds)
+{
+    struct holder holder = holder_of(&bufmgr->holders, slot);
+
+    return word_load(&holder.stripe[buffer]) & (holder.pin | holder.share) & kinds;
+}
+
+static uint32_t
+slots_used(const struct pool *pool)
+{
+    return (uint32_t) word_load(&pool->member.roster->slots_used);
+}
+
+bool
+inspect_buffer(struct inspector *inspector, uint32_t buffer, struct buffer_info *info)
+{
+    const struct bufmgr *bufmgr = &inspector->pool.bufmgr;
+    const struct descriptor *descriptor = bufmgr_descriptor(bufmgr, buffer);
+    page_tag tag = word_load(&descriptor->tag);
+    AO_t state = word_load(&descriptor->state);
+    bool pinned = bufmgr_is_pinned(bufmgr, buffer);
+
+    if (!tag || !(pinned || (state & (BUFFER_VALID | BUFFER_IO))))
+        return false;
+    info->file = tag_file(tag);
+    info->block = tag_block(tag);
+    info->valid = state & BUFFER_VALID;
+    info->dirty = state & BUFFER_DIRTY;
+    info->reading = state & BUFFER_READING;
+    info->writing = state & BUFFER_WRITING;
+    info->usage = (uint32_t) AO_load(&descriptor->usage);
+    info->exclusive_slot = (int) lwlock_owner(&descriptor->lock) - 1;
+    info->pin_count = 0;
+    for (uint32_t slot = 0; pinned && slot < slots_used(&inspector->pool); slot++)
+        if (slot_holds(bufmgr, slot, buffer, HOLDERS_PINS))
+            info->pinned_by[info->pin_count++] = (uint16_t) slot;
+    return true;
+}
+
+static int
+other_holder(const struct pool *pool, uint32_t waiter, buffer_id buffer, AO_t kinds)
+{
+    for (uint32_t slot = 0; slot < slots_used(pool); slot++)
+        if (slot != waiter && slot_holds(&pool->bufmgr, slot, buffer, kinds))
+            return (int) slot;
+    return INSPECT_NOBODY;
+}
+
+static int
+handle_holder(AO_t word)
+{
+    enum aio_state state = aio_state_of(word);
+
+    return state == AIO_FREE || state == AIO_QUEUED || state == AIO_DONE ? INSPECT_NOBODY
+                                                                         : (int) aio_actor_of(word);
+}
+
+static int
+holder_of_wait(const struct pool *pool, uint32_t waiter, wait_key key)
+{
+    const struct storage *storage = &pool->storage;
+    uint32_t id = (uint32_t) key;
+
+    switch (wait_key_kind(key)) {
+    case WAIT_CONTENT_LOCK:
+        return (int) lwlock_owner(&bufmgr_descriptor(&pool->bufmgr, id)->lock) - 1;
+    case WAIT_READERS:
+        return other_holder(pool, waiter, id, HOLDERS_SHARES);
+    case WAIT_PINS:
+        return other_holder(pool, waiter, id, HOLDERS_PINS);
+    case WAIT_PARTITION_LOCK:
+        return (int) lwlock_owner(&pool->bufmgr.table.partitions[id].lock) - 1;
+    case WAIT_SYNC_LOCK:
+        return (int) lwlock_owner(id == NO_FILE ? &storage->table->directories.lock
+                                                : &storage->files[id].sync.lock) -
+               1;
+    case WAIT_IO:
+        return handle_holder(word_load(&pool->aio.handles[id].word));
+    default:
+        return INSPECT_NOBODY;
+    }
+}
+
+bool
+inspect_process(struct inspector *inspector, uint32_t slot, struct process_info *info)
+{
+    static const char *const wait_names[] = {
+        [WAIT_CONTENT_LOCK] = "content lock",     [WAIT_READERS] = "readers",     [WAIT_PINS] = "pins",
+        [WAIT_PARTITION_LOCK] = "partition lock", [WAIT_SYNC_LOCK] = "sync lock", [WAIT_IO] = "io",
+    };
+    const struct pool *pool = &inspector->pool;
+    enum role role = (enum role) word_load(&pool->member.slots[slot].role);
+    wait_key key = word_load(&pool->member.waits[slot]);
+    enum wait_kind kind = wait_key_kind(key);
+
+    *info = (struct process_info){
+        .pid = (pid_t) word_load(&pool->member.slots[slot].pid),
+        .role = member_role_name(role),
+        .is_backend = slot < pool->member.max_backends,
+        .waits_for = kind <= WAIT_IO ? wait_names[kind] : NULL,
+        .wait_buffer =
+            kind >= WAIT_CONTENT_LOCK && kind <= WAIT_PINS ? (int64_t) (uint32_t) key : INSPECT_NOBODY,
+        .holder_slot = holder_of_wait(pool, slot, key),
+    };
+    if (role <= ROLE_LEFT || info->pid == 0)
+        return false;
+    for (buffer_id buffer = 0; info->is_backend && buffer < pool->bufmgr.buffers; buffer++)
+        info->pins += slot_holds(&pool->bufmgr, slot, buffer, HOLDERS_PINS);
+    return true;
+}
+
+bool
+inspect_io(struct inspector *inspector, uint32_t handle, struct io_info *info)
+{
+    static const char *const state_names[8] = {"free",    "staged", "queued",     "running",
+                                               "in ring", "done",   "completing", "unknown"};
+    const struct aio *aio = &inspector->pool.aio;
+    const struct aio_handle *entry = &aio->handles[handle];
+    AO_t word = word_load(&entry->word);
+    file_id file = AO_int_load(&entry->file);
+
+    *info = (struct io_info){
+        .operation = aio_op_name(entry->op),
+        .state = state_names[aio_state_of(word)],
+        .started_by = (int) (handle / aio->slot_handles),
+        .held_by = handle_holder(word),
+        .file = file == NO_FILE ? INSPECT_NOBODY : (int64_t) file,
+        .block = entry->block,
+        .blocks = entry->count,
+    };
+    return aio_state_of(word) != AIO_FREE;
+}
+
+unsigned
+inspect_check(struct inspector *inspector, inspect_report_fn *report, void *arg)
+{
+    return check_pool(&inspector->pool, report, arg);
+}

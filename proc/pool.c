@@ -1,0 +1,125 @@
+/* pool.c - the whole segment, and one process's view of all its layers. */
+#include "proc/pool.h"
+
+#include "bufmgr/edit_log.h"
+
+#include <string.h>
+
+/* Raise it when the meaning of anything in the segment changes. A change of size is noticed without it. */
+enum {
+    LAYOUT_VERSION = 1
+};
+
+static struct layout
+lay_out(struct pool *self, char *base, const struct settings *settings)
+{
+    struct layout layout = {.base = base, .fingerprint = LAYOUT_VERSION};
+
+    self->header = layout_region(&layout, 1, sizeof *self->header);
+    self->board = layout_region(&layout, 1, sizeof *self->board);
+    self->succession = layout_region(&layout, 1, sizeof *self->succession);
+    member_layout(&self->member, &layout, settings);
+    storage_layout(&self->storage, &layout, &self->member);
+    aio_layout(&self->aio, &layout, &self->storage);
+    bufmgr_layout(&self->bufmgr, &layout, &self->aio);
+    return layout;
+}
+
+static int
+pack_overrides(char packed[OVERRIDES_BYTES], const char *const overrides[])
+{
+    size_t used = 0;
+
+    for (size_t i = 0; overrides && overrides[i]; i++) {
+        size_t bytes = strlen(overrides[i]) + 1;
+
+        if (used + bytes >= OVERRIDES_BYTES)
+            return fail(EINVAL, "the settings given take more than %d bytes; put them in pinpool.conf",
+                        OVERRIDES_BYTES);
+        memcpy(packed + used, overrides[i], bytes);
+        used += bytes > 1 ? bytes : 0;
+    }
+    return 0;
+}
+
+int
+pool_create(struct pool *self, struct settings *settings, const char *const overrides[])
+{
+    struct pool_header header = {.started_ns = clock_now()};
+    int status = pack_overrides(header.overrides, overrides);
+    int fd =
+        status < 0 ? status : segment_create(&self->segment, lay_out(self, NULL, settings).bytes, settings);
+
+    if (fd < 0)
+        return fd;
+    header.fingerprint = lay_out(self, self->segment.base, settings).fingerprint;
+    header.settings = *settings;
+    header.huge_pages = self->segment.huge_pages;
+    *self->header = header;
+    lifeline_init(self->succession);
+    lifeline_init(&self->member.roster->gate);
+    return fd;
+}
+
+int
+pool_bind(struct pool *self, const struct segment *segment)
+{
+    const struct pool_header *header = (const struct pool_header *) segment->base;
+
+    self->segment = *segment;
+    if (lay_out(self, segment->base, &header->settings).fingerprint != header->fingerprint)
+        return fail(EPROTO,
+                    "the pool's launcher is from a pinpool whose shared memory differs from this library's");
+    return 0;
+}
+
+int
+pool_join(struct pool *self, uint32_t slot)
+{
+    member_join(&self->member, slot);
+
+    int status = storage_join(&self->storage);
+
+    if (status == 0)
+        status = aio_join(&self->aio);
+    return status < 0 ? status : bufmgr_join(&self->bufmgr);
+}
+
+void
+pool_leave(struct pool *self)
+{
+    bufmgr_leave(&self->bufmgr);
+    aio_leave(&self->aio);
+    storage_leave(&self->storage);
+}
+
+void
+pool_reclaim(struct pool *self, uint32_t slot, const char *cause)
+{
+    const struct member *member = &self->member;
+    const struct slot *entry = &member->slots[slot];
+    struct reclaimed reclaimed = bufmgr_reclaim(&self->bufmgr, slot);
+
+    bufmgr_reclaim_short_locks(&self->bufmgr, slot);
+    storage_reclaim(&self->storage, slot);
+    aio_reclaim(&self->aio, slot);
+    /* It may have died between changing anything at all and waking those who wait for it. */
+    wake_everyone(member);
+
+    const char *role = member_role_name((enum role) word_load(&entry->role));
+    int pid = (int) word_load(&entry->pid);
+
+    if (slot < member->max_backends)
+        member_log(member, "%s backend %d %s; rolled back %u edits, released %u locks and %u pins", role, pid,
+                   cause, reclaimed.edits, reclaimed.locks, reclaimed.pins);
+    else
+        member_log(member, "%s %d %s; its work will be redone", role, pid, cause);
+}
+
+void
+pool_finish_closing(struct pool *self)
+{
+    AO_nop_full();
+    edit_log_freeze_all(&self->bufmgr);
+    wake_everyone(&self->member);
+}

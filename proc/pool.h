@@ -1,0 +1,48 @@
+/* pool.h - the whole segment, and one process's view of all its layers. */
+#ifndef PROC_POOL_H
+#define PROC_POOL_H
+
+#include "shmem/segment.h"
+#include "worker/checkpoint.h"
+
+enum {
+    OVERRIDES_BYTES = 4096
+};
+
+/* The launcher writes it before anyone else can see the segment. */
+struct pool_header {
+    uint64_t fingerprint;
+    uint64_t started_ns;
+    struct settings settings;
+    bool huge_pages;
+    char overrides[OVERRIDES_BYTES]; /* strings, ended by an empty one */
+};
+
+/* It points into itself, so it cannot be copied. */
+struct pool {
+    struct bufmgr bufmgr;
+    struct member member;
+    struct storage storage;
+    struct aio aio;
+    struct checkpoint_board *board;
+    struct lifeline *succession; /* held by the worker that takes over from a dead launcher */
+    struct pool_header *header;
+    struct segment segment;
+};
+
+/* Returns the segment's descriptor. */
+int pool_create(struct pool *self, struct settings *settings, const char *const overrides[]);
+/* -EPROTO if this build would lay the segment out differently. */
+int pool_bind(struct pool *self, const struct segment *segment);
+
+/* Takes up a slot that the launcher has prepared. The caller has set storage.dir_fd, and aio.rings if any. */
+int pool_join(struct pool *self, uint32_t slot);
+/* Frees what pool_join() allocated, even after its failure, and touches nothing shared. */
+void pool_leave(struct pool *self);
+
+/* Undoes and frees all that a dead process held, logs it, and wakes everyone. Never waits; can be redone. */
+void pool_reclaim(struct pool *self, uint32_t slot, const char *cause);
+/* Once the gate is down: stops the commits that are past it, and tells the sleepers. */
+void pool_finish_closing(struct pool *self);
+
+#endif
