@@ -1,9 +1,10 @@
 /* survey.c - questions about a running pool that several commands ask. */
 #include "cli/survey.h"
 
+#include "proc/stats.h"
+
 #include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 
 int
 survey_open(struct survey *survey, const char *dir)
@@ -39,13 +40,12 @@ survey_run(const struct arguments *arguments, survey_fn *show)
 uint64_t
 survey_stat(const struct survey *survey, const char *name)
 {
-    struct stat_info stat;
+    struct stat_info stat = {0};
+    int index = stats_find(name);
 
-    for (size_t i = 0; inspect_stat(survey->inspector, i, &stat); i++)
-        if (strcmp(stat.name, name) == 0)
-            return stat.value;
-    assert(!"no figure has that name");
-    return 0;
+    assert(index >= 0);
+    inspect_stat(survey->inspector, (size_t) index, &stat);
+    return stat.value;
 }
 
 pid_t
