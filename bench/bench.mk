@@ -41,7 +41,7 @@ $(addprefix $(BENCH)/contestants/,bdb fio kernel postgres): %: %.o $(BENCH_TRIAL
 
 # Its headers come first, since it has a storage/ too. Some builds include <xlocale.h>, which glibc has
 # dropped, so they get an empty one.
-$(BENCH)/postgres-%/extension.so: bench/extension/extension.c $(wildcard bench/trial/*)
+$(BENCH)/postgres-%/extension.so: bench/extension/extension.c $(wildcard bench/trial/*) $(BUILD)/flags
 	@mkdir -p $(@D)
 	touch $(@D)/xlocale.h
 	$(CC) -D_GNU_SOURCE -isystem $(BENCH_PG_INCLUDE) -idirafter . -idirafter $(@D) \

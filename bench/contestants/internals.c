@@ -1,6 +1,8 @@
 /* internals.c - measures what pinpool's public API does not show. */
+#include "bench/contestants/internals_probe.h"
 #include "bench/contestants/pinpool_part.h"
 #include "bench/contestants/pool_settings.h"
+#include "proc/backend.h"
 #include "proc/inspect.h"
 
 static void
@@ -24,8 +26,10 @@ take_part(pp_backend *backend, int index, void *arg)
     struct trial *trial = arg;
 
     (void) index;
-    (void) backend;
-    measure_overhead(trial);
+    if (trial->job.work == WORK_PROBE)
+        probe_table(trial, &backend->pool.bufmgr);
+    else
+        measure_overhead(trial);
     return 0;
 }
 

@@ -192,12 +192,6 @@ probe_compare(void *self, uint32_t key)
     return !BufferTagsEqual(&tag, &GetBufferDescriptor(key)->tag);
 }
 
-static bool
-probe_nothing(void *self pg_attribute_unused(), uint32_t key)
-{
-    return key != InvalidBlockNumber;
-}
-
 static void
 probe_table(struct trial *trial, Relation table)
 {

@@ -50,6 +50,13 @@ void probe_end(struct probe *probe, struct trial *trial);
 /* Returns false if the operation did not give the answer that it should. */
 typedef bool probe_fn(void *self, uint32_t key);
 
+static inline bool
+probe_nothing(void *self, uint32_t key)
+{
+    (void) self;
+    return key != UINT32_MAX;
+}
+
 /* Applies the operation to every key, at most twice for each of the PROBE_PASSES. */
 __attribute__((always_inline)) static inline void
 probe_time(struct probe *probe, enum probe_operation operation, probe_fn *apply, void *self)
