@@ -1,0 +1,3 @@
+.PHONY: check-models
+check-models:
+	tests/models/run.sh
