@@ -64,7 +64,7 @@ enum aio_state {
 enum {
     AIO_STATE_SHIFT = OWNER_BITS,
     AIO_FOR_WORKERS = 1 << (AIO_STATE_SHIFT + 3), /* a backend tried, and could not open the file */
-    AIO_NOT_BY_RING = AIO_FOR_WORKERS << 1,       /* a ring did not take it */
+    AIO_NOT_BY_RING = AIO_FOR_WORKERS << 1,       /* to be done by plain system calls */
     AIO_FLAGS = AIO_FOR_WORKERS | AIO_NOT_BY_RING,
     AIO_RESULT_SHIFT = AIO_STATE_SHIFT + 5,
     AIO_RESULT_BITS = 22,

@@ -15,7 +15,7 @@ method_prepare(struct aio *self, uint32_t index, bool lasting, struct transfer *
         return true;
     if (status < 0 && member_is_backend(self->member)) {
         /* Out of descriptors, perhaps, or in a sandbox. A worker's verdict is the one that counts. */
-        handle_queue(self, index, AIO_FOR_WORKERS);
+        handle_queue(self, index, AIO_FOR_WORKERS | AIO_NOT_BY_RING);
         queue_post(self, index, true);
     } else {
         handle_complete(self, index, status);

@@ -13,7 +13,8 @@ enum {
 void
 worker_method_start(struct aio *self, uint32_t index, bool urgent)
 {
-    handle_queue(self, index, 0);
+    /* Whoever waits for it takes its result as final, and a ring's may only mean that its owner has died. */
+    handle_queue(self, index, urgent ? AIO_NOT_BY_RING : 0);
     queue_post(self, index, urgent);
 }
 
