@@ -20,6 +20,12 @@ struct member {
     uint64_t moved_ns;      /* which was then */
 };
 
+enum victim {
+    VICTIM_BUSY_BACKEND, /* one that has finished an operation */
+    VICTIM_ANY_BACKEND,  /* perhaps one that is still attaching */
+    VICTIM_WORKER
+};
+
 /*
  * A launcher forks backends only as it starts. So it forks spares, which sleep until a seat's number comes
  * down a pipe. One is always left, to keep the pool running until the pipe closes.
@@ -31,7 +37,8 @@ struct crew {
     int call_pipe[2];
     int spares;
     uint64_t worker_kills;
-    uint64_t next_kill_operations;
+    enum victim next_victim;
+    uint64_t next_kill_operations;            /* the count of operations that it is due at */
     pid_t killed_workers[2 * MAX_IO_WORKERS]; /* the last in each worker's slot */
     struct member members[MAX_BACKENDS];
 };
@@ -55,7 +62,7 @@ void crew_stop(struct crew *crew);
 int pidfd_of_child(pid_t parent, pid_t pid);
 bool pidfd_kill(int pidfd);
 
-/* stress_kill.c: kills a process or two, if enough work was done since the last. */
+/* stress_kill.c: kills those that are due. */
 void crew_kill_some(struct crew *crew);
 
 #endif

@@ -59,9 +59,12 @@ lock_accounts(struct actor *actor, struct held held[STRESS_MAX_PINS], size_t *co
     return 0;
 }
 
+/* Releasing an edited page would fail too, and its message would replace that of the first failure. */
 static int
-release_all(struct held *held, size_t count, int status)
+release_all(struct actor *actor, struct held *held, size_t count, int status)
 {
+    if (status != 0)
+        pp_rollback(actor->backend);
     for (size_t i = 0; i < count; i++)
         status = actor_release(&held[i].page, status);
     return status;
@@ -126,7 +129,7 @@ stress_transfer(struct actor *actor)
             status = commit_accounts(actor, held, count);
         actor->seat->transfers += status == 0;
     }
-    return release_all(held, count, status);
+    return release_all(actor, held, count, status);
 }
 
 static int
@@ -156,7 +159,7 @@ stress_rollback(struct actor *actor)
     for (size_t i = 0; status == 0 && i < count; i++)
         if (memcmp(held[i].page.data, &held[i].before, sizeof held[i].before) != 0)
             status = actor_fail(actor, "a rollback left block %" PRIu64 " changed", held[i].place.block);
-    return release_all(held, count, status);
+    return release_all(actor, held, count, status);
 }
 
 /* Only the backend that added a page takes it from version 0 to 1. */
@@ -166,7 +169,7 @@ open_account(struct actor *actor, struct place place)
     const struct stress_file *file = &actor->board->files[place.file];
     struct ledger_entry *entry = ledger_entry(actor->board, place);
     size_t page_bytes = actor->board->settings.page_size;
-    pp_page page;
+    struct held held;
     void *bytes;
 
     if (!AO_compare_and_swap_full(&entry->highest, 0, 1))
@@ -181,17 +184,19 @@ open_account(struct actor *actor, struct place place)
         return written < 0 ? (int) written : 0;
     }
 
-    int status = pp_pin(actor->files[place.file], place.block, PP_ZERO, &page);
+    /* Zeroing a cached page and then editing it may take two pages of the edit log. */
+    unsigned lock = actor->board->settings.edit_log_size > 1 ? PP_ZERO : PP_EXCLUSIVE;
+    int status = pp_pin(actor->files[place.file], place.block, lock, &held.page);
 
     if (status == 0)
-        status = pp_edit(&page, 0, file->usable_bytes, &bytes);
+        status = pp_edit(&held.page, 0, file->usable_bytes, &bytes);
     if (status == 0) {
         memcpy(bytes, actor->scratch, file->usable_bytes);
         status = pp_commit(actor->backend);
     }
     if (status == 0)
         raise_to(&entry->lowest, 1);
-    return actor_release(&page, status);
+    return release_all(actor, &held, 1, status);
 }
 
 int

@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 enum {
-    MAX_OPERATIONS_BETWEEN = 40,
-    WORKER_ODDS = 6,
-    NEWCOMER_ODDS = 16, /* of not sparing a backend that has yet to finish an operation */
-    DOUBLE_ODDS = 4
+    MAX_OPERATIONS_BETWEEN = 24,
+    WORKER_ODDS = 4,
+    NEWCOMER_ODDS = 8,
+    AT_ONCE_ODDS = 4 /* of a kill that follows another with no work between */
 };
 
 static pid_t
@@ -93,35 +93,55 @@ kill_worker(struct crew *crew)
 
 /* One seat is spared in each round, or else a kill would end every stall before it showed. */
 static bool
+is_eligible(const struct crew *crew, int seat)
+{
+    const struct member *member = &crew->members[seat];
+    int jobs = crew->stress->board->jobs;
+
+    if (member->state != MEMBER_WORKING ||
+        (jobs > 2 && (uint64_t) seat == crew->stress->rounds % (uint64_t) jobs))
+        return false;
+    return crew->next_victim == VICTIM_ANY_BACKEND || member->operations_seen != member->operations_before;
+}
+
+static bool
 kill_backend(struct crew *crew)
 {
     struct stress *stress = crew->stress;
-    uint64_t jobs = (uint64_t) stress->board->jobs;
-    int seat = (int) below(crew, jobs);
-    struct member *member = &crew->members[seat];
+    int jobs = stress->board->jobs;
+    int first = (int) below(crew, (uint64_t) jobs);
 
-    if (member->state != MEMBER_WORKING || (jobs > 2 && (uint64_t) seat == stress->rounds % jobs))
-        return false;
-    if (member->operations_seen == member->operations_before && below(crew, NEWCOMER_ODDS) != 0)
-        return false;
-    if (!pidfd_kill(member->pidfd))
-        return false;
-    member->state = MEMBER_KILLED;
-    member->moved_ns = monotonic_ns();
-    ++*(seat_is_forked(seat) ? &stress->forked_kills : &stress->attached_kills);
-    return true;
+    for (int i = 0; i < jobs; i++) {
+        int seat = (first + i) % jobs;
+        struct member *member = &crew->members[seat];
+
+        if (!is_eligible(crew, seat) || !pidfd_kill(member->pidfd))
+            continue;
+        member->state = MEMBER_KILLED;
+        member->moved_ns = monotonic_ns();
+        ++*(seat_is_forked(seat) ? &stress->forked_kills : &stress->attached_kills);
+        return true;
+    }
+    return false;
+}
+
+static void
+plan_next_kill(struct crew *crew, uint64_t operations)
+{
+    if (below(crew, WORKER_ODDS) == 0)
+        crew->next_victim = VICTIM_WORKER;
+    else
+        crew->next_victim = below(crew, NEWCOMER_ODDS) == 0 ? VICTIM_ANY_BACKEND : VICTIM_BUSY_BACKEND;
+    if (below(crew, AT_ONCE_ODDS) != 0)
+        crew->next_kill_operations = operations + 1 + below(crew, MAX_OPERATIONS_BETWEEN);
 }
 
 void
 crew_kill_some(struct crew *crew)
 {
-    const struct stress *stress = crew->stress;
-    uint64_t operations = stress_operations_done(stress->board);
+    uint64_t operations = stress_operations_done(crew->stress->board);
 
-    if (operations < crew->next_kill_operations)
-        return;
-    do {
-        if (below(crew, WORKER_ODDS) == 0 ? kill_worker(crew) : kill_backend(crew))
-            crew->next_kill_operations = operations + 1 + below(crew, MAX_OPERATIONS_BETWEEN);
-    } while (below(crew, DOUBLE_ODDS) == 0 && stress_kills(stress) != stress->kill_target);
+    while (operations >= crew->next_kill_operations && stress_progress(crew->stress, 0) < 1 &&
+           (crew->next_victim == VICTIM_WORKER ? kill_worker(crew) : kill_backend(crew)))
+        plan_next_kill(crew, operations);
 }

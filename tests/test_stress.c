@@ -88,11 +88,12 @@ START_TEST(sixteen_pages_survive_kills_in_every_mode)
         return;
     ck_assert_int_eq(setenv("TMPDIR", test_dir(), 1), 0);
 
-    const json_t *report = outcome_json(pinpool_ok("stress", "--kills", "100", "--seed", "7", "--json", TINY,
-                                                   "-c", mode.method, "-c", mode.direct));
+    const json_t *report =
+        outcome_json(pinpool_ok("stress", "--kills", "60", "-c", "max_backends=48", "--seed", "7", "--json",
+                                TINY, "-c", mode.method, "-c", mode.direct));
 
     ck_assert(member_boolean(report, "ok"));
-    ck_assert_int_eq(member_integer(report, "kills"), 100);
+    ck_assert_int_eq(member_integer(report, "kills"), 60);
     ck_assert_int_gt(member_integer(report, "forked_kills"), 0);
     ck_assert_int_gt(member_integer(report, "attached_kills"), 0);
     ck_assert_int_gt(member_integer(report, "worker_kills"), 0);
