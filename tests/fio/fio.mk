@@ -1,0 +1,8 @@
+# `make check-fio` needs fio, nbdkit and nbdkit's headers.
+
+$(BUILD)/tests/fio/plugin.so: $(BUILD)/tests/fio/plugin.o $(BUILD)/libpinpool.a
+	$(LINK) -shared $^ $(LIBRARY_LIBS) -o $@
+
+.PHONY: check-fio
+check-fio: $(BUILD)/pinpool $(BUILD)/tests/fio/plugin.so
+	tests/fio/check.sh $(abspath $^)
