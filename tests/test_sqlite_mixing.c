@@ -195,6 +195,32 @@ START_TEST(hot_journal_is_rolled_back_by_the_other_kind)
 END_TEST
 
 static int
+create_and_die(void *arg)
+{
+    (void) arg;
+    execute(connect_plain(), "BEGIN; CREATE TABLE t AS SELECT zeroblob(200000)");
+    die();
+    return 1;
+}
+
+/* SQLite would discard the journal of a database that looks empty. */
+START_TEST(plain_writer_that_died_in_an_empty_database_is_rolled_back)
+{
+    pool_start(ROOMY_POOL);
+
+    sqlite3 *pooled = connect_pooled();
+
+    execute(pooled, "BEGIN IMMEDIATE; ROLLBACK");
+    run_until_killed(create_and_die, NULL);
+    ck_assert_int_gt(file_bytes("app.db"), 0);
+    ck_assert_int_eq(query_integer(pooled, "SELECT count(*) FROM sqlite_master"), 0);
+    ck_assert_int_eq(file_bytes("app.db"), 0);
+    disconnect(pooled);
+    pool_stop();
+}
+END_TEST
+
+static int
 die_before_flush(void *arg)
 {
     sqlite3 *pooled = connect_pooled();
@@ -272,6 +298,7 @@ test_suite(void)
     tcase_add_test(tcase, plain_checkpoint_between_connections_is_noticed);
     tcase_add_test(tcase, pooled_checkpoints_exclude_each_other);
     tcase_add_loop_test(tcase, hot_journal_is_rolled_back_by_the_other_kind, 0, 2);
+    tcase_add_test(tcase, plain_writer_that_died_in_an_empty_database_is_rolled_back);
     tcase_add_loop_test(tcase, commit_that_died_unflushed_is_not_taken_for_a_plain_one, 0, 2);
     tcase_add_test(tcase, commit_that_died_unflushed_is_rolled_back_through_the_pool);
     tcase_add_test(tcase, connection_does_not_follow_its_name_to_another_file);

@@ -38,22 +38,13 @@ database_close(sqlite3_file *file)
     return database->disk->pMethods->xClose(database->disk);
 }
 
-/*
- * SQLite asks for the header and the size before it has the locks that validating the cache needs. By S1
- * the file on disk can answer.
- */
-static bool
-disk_answers(const struct database *database)
-{
-    return database->cache.doubt != DOUBT_NONE;
-}
-
 static int
 database_read(sqlite3_file *file, void *to, int length, sqlite3_int64 offset)
 {
     struct database *database = (struct database *) file;
 
-    if (offset < HEADER_BYTES && disk_answers(database))
+    /* A new connection reads the header without the locks that validating needs. By S1 the disk has it. */
+    if (offset < HEADER_BYTES && database->cache.doubt == DOUBT_ALL)
         return database->disk->pMethods->xRead(database->disk, to, length, offset);
 
     ssize_t copied = cache_read(&database->cache, to, (size_t) length, (uint64_t) offset);
@@ -72,7 +63,8 @@ database_size(sqlite3_file *file, sqlite3_int64 *size)
     struct database *database = (struct database *) file;
     uint64_t bytes = 0;
 
-    if (disk_answers(database))
+    /* This decides whether a journal is hot, and its dead writer may not have moved the change counter. */
+    if (database->cache.doubt != DOUBT_NONE)
         return database->disk->pMethods->xFileSize(database->disk, size);
 
     int status = cache_size(&database->cache, &bytes);
