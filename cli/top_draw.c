@@ -85,17 +85,17 @@ draw_rates(const struct top_frame *frame)
     double page_bytes = survey->pool.settings.page_size;
     double buffers = survey->pool.settings.shared_buffers;
 
-    draw_line(1, "hits    %7s/s   misses  %9s/s   hit ratio  %7s     evicted %7s/s",
+    draw_line(1, "hits    %7s/s   misses  %9s/s   hit ratio  %6s    evicted %7s/s",
               format_count(rate[RATE_HITS]).text, format_count(rate[RATE_MISSES]).text,
               format_share(rate[RATE_HITS], rate[RATE_HITS] + rate[RATE_MISSES]).text,
               format_count(rate[RATE_EVICTIONS]).text);
-    draw_line(2, "reads   %7s/s   read    %9s/s   I/O depth  %7" PRIu64 "     syncs   %7s/s",
+    draw_line(2, "reads   %7s/s   read    %9s/s   I/O depth  %6" PRIu64 "    syncs   %7s/s",
               format_count(rate[RATE_READS]).text, format_bytes(rate[RATE_BLOCKS_READ] * page_bytes).text,
               survey_stat(survey, "ios_in_flight"), format_count(rate[RATE_SYNCS]).text);
-    draw_line(3, "writes  %7s/s   written %9s/s   I/O waits  %7s/s   commits %7s/s",
+    draw_line(3, "writes  %7s/s   written %9s/s   I/O waits  %6s/s  commits %7s/s",
               format_count(rate[RATE_WRITES]).text, format_bytes(rate[RATE_BLOCKS_WRITTEN] * page_bytes).text,
               format_count(rate[RATE_IO_WAITS]).text, format_count(rate[RATE_COMMITS]).text);
-    draw_line(4, "used    %7s     dirty   %9s     lock waits %7s/s   pinned  %7" PRIu64,
+    draw_line(4, "used    %7s     dirty   %9s     lock waits %6s/s  pinned  %7" PRIu64,
               format_share((double) survey_stat(survey, "used_buffers"), buffers).text,
               format_share((double) survey_stat(survey, "dirty_buffers"), buffers).text,
               format_count(rate[RATE_LOCK_WAITS]).text, survey_stat(survey, "pinned_buffers"));
