@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
+#include <termios.h>
 #include <unistd.h>
 
 enum {
@@ -188,7 +189,7 @@ scan_on_terminal(void *arg)
 
     if (dup2(terminal, STDERR_FILENO) < 0 || !freopen("report", "w", stdout))
         return 1;
-    return execl(build_path("pinpool"), "pinpool", "scan", "file", (char *) NULL);
+    return execl(build_path("pinpool"), "pinpool", "scan", "file", "--json", (char *) NULL);
 }
 
 START_TEST(a_terminal_gets_a_progress_bar_that_is_erased)
@@ -235,29 +236,36 @@ START_TEST(a_large_scan_leaves_a_running_pool_alone)
 }
 END_TEST
 
-static int
-hit_for_ever(void *arg)
-{
-    pp_file *file;
-    pp_page page;
-
-    (void) arg;
-    assert_ok(pp_open(pool_attach(), "file", PP_RDONLY, &file));
-    while (pp_pin(file, 0, 0, &page) == 0)
-        (void) pp_release(&page);
-    return 1;
-}
-
+/* A stopped terminal holds the scan at its first progress bar. */
 START_TEST(other_backends_work_is_not_in_the_figures)
 {
+    json_t *report;
+    pp_file *file;
+    pp_page page;
+    int reader;
+    int terminal;
+
     pool_start(NULL);
+    ck_assert_int_eq(setenv("PINPOOL_DIR", test_dir(), 1), 0);
+    ck_assert_int_eq(openpty(&reader, &terminal, NULL, NULL, NULL), 0);
+    ck_assert_int_eq(tcflow(terminal, TCOOFF), 0);
 
-    pid_t other = child_start(hit_for_ever, NULL);
+    pid_t scanner = child_start(scan_on_terminal, &terminal);
+    pp_backend *other = pool_attach();
 
-    while (pool_stat("hits") == 0)
+    while (pool_stat("blocks_read") < 256)
         test_pause();
-    ck_assert_int_eq(member_integer(scan("file", "-D", ".", "--blocks", "1-"), "hits"), 0);
-    child_kill(other);
+    assert_ok(pp_open(other, "file", PP_RDONLY, &file));
+    assert_ok(pp_pin(file, 0, 0, &page));
+    ck_assert_uint_eq(pool_stat("hits"), 1);
+    ck_assert_int_eq(tcflow(terminal, TCOON), 0);
+    child_join(scanner);
+
+    report = json_load_file("report", 0, NULL);
+    ck_assert_int_eq(member_integer(report, "pages"), PAGES);
+    ck_assert_int_eq(member_integer(report, "hits"), 0);
+    json_decref(report);
+    assert_ok(pp_detach(other));
     pool_stop();
 }
 END_TEST
