@@ -156,13 +156,10 @@ visit_lines(char *text, const char *dir, conf_visit_fn *visit, void *arg)
     return 0;
 }
 
-/* `text` has room for CONF_MAX_FILE_BYTES and a NUL. */
 static int
-read_text(int fd, const char *dir, char *text)
+measure_file(int fd, const char *dir, size_t *bytes)
 {
     struct stat facts;
-    size_t length = 0;
-    ssize_t got;
 
     if (fstat(fd, &facts) < 0)
         return fail_errno("cannot examine %s/" CONF_FILE_NAME, dir);
@@ -171,19 +168,35 @@ read_text(int fd, const char *dir, char *text)
                     S_ISDIR(facts.st_mode)    ? "a directory"
                     : S_ISFIFO(facts.st_mode) ? "a FIFO"
                                               : "a device");
+    if (facts.st_size > CONF_MAX_FILE_BYTES)
+        return fail(EINVAL, "%s/" CONF_FILE_NAME " is larger than the limit of 1MB", dir);
 
-    while ((got = TEMP_FAILURE_RETRY(read(fd, text + length, CONF_MAX_FILE_BYTES + 1 - length))) > 0) {
+    *bytes = (size_t) facts.st_size;
+    return 0;
+}
+
+/* The caller frees *text, also after a failure. */
+static int
+read_text(int fd, const char *dir, char **text)
+{
+    size_t bytes = 0;
+    size_t length = 0;
+    ssize_t got;
+    int status = measure_file(fd, dir, &bytes);
+
+    if (status < 0)
+        return status;
+    *text = calloc(bytes + 1, 1);
+    if (!*text)
+        return fail_os(ENOMEM, "cannot read %s/" CONF_FILE_NAME, dir);
+
+    while ((got = TEMP_FAILURE_RETRY(read(fd, *text + length, bytes - length))) > 0)
         length += (size_t) got;
-        if (length > CONF_MAX_FILE_BYTES)
-            return fail(EINVAL, "%s/" CONF_FILE_NAME " is larger than the limit of 1MB", dir);
-    }
     if (got < 0)
         return fail_errno("cannot read %s/" CONF_FILE_NAME, dir);
-    if (memchr(text, '\0', length))
+    if (strlen(*text) < length)
         return fail(EINVAL, "%s/" CONF_FILE_NAME " has NUL bytes: it is UTF-16 or not text; save it as UTF-8",
                     dir);
-
-    text[length] = '\0';
     return 0;
 }
 
@@ -202,8 +215,8 @@ conf_read_file(int dir_fd, const char *dir, conf_visit_fn *visit, void *arg)
     if (fd < 0)
         return fail_errno("cannot open %s/" CONF_FILE_NAME, dir);
 
-    char *text = malloc(CONF_MAX_FILE_BYTES + 1);
-    int status = text ? read_text(fd, dir, text) : fail_os(ENOMEM, "cannot read %s/" CONF_FILE_NAME, dir);
+    char *text = NULL;
+    int status = read_text(fd, dir, &text);
 
     close(fd);
     if (status == 0)
