@@ -146,14 +146,16 @@ begin_logged(struct bufmgr *self, struct trailer record)
     if (version_unsettle(descriptor) &&
         (word_load(&descriptor->state) & (BUFFER_DIRTY | BUFFER_COPIED | BUFFER_COPY_WANTED)) != BUFFER_DIRTY)
         mark_dirty(self, record.target);
+    if (unlikely(record.length == self->page_bytes))
+        word_set(&descriptor->lock.word, NOTE_COVERED);
     return 0;
 }
 
 int
 edit_begin(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t length)
 {
-    if (unlikely(word_load(&bufmgr_descriptor(self, buffer)->state) & BUFFER_ZEROING))
-        return 0; /* there is nothing to go back to */
+    if (unlikely(word_load(&bufmgr_descriptor(self, buffer)->lock.word) & NOTE_COVERED))
+        return 0;
     return begin_logged(self, (struct trailer){buffer, offset, length, RECORD_BYTES});
 }
 
@@ -176,6 +178,7 @@ edit_begin_whole(struct bufmgr *self, buffer_id buffer, bool spoil_on_rollback)
         return 1;
     version_unsettle(descriptor);
     append(self->log, (struct trailer){.target = buffer, .kind = RECORD_FRESH}, "");
+    word_set(&descriptor->lock.word, NOTE_COVERED);
     dirty_map_mark(self, buffer);
     return 0;
 }
@@ -213,7 +216,9 @@ settle(struct bufmgr *self, struct edit_log *log, bool committed)
         bool fresh = cursor.record.kind == RECORD_FRESH;
 
         if (!committed && cursor.record.kind != RECORD_BYTES)
-            word_set(&descriptor->lock.word, LOCK_OWNER_NOTE);
+            word_set(&descriptor->lock.word, NOTE_SPOILED);
+        if (unlikely(word_load(&descriptor->lock.word) & NOTE_COVERED))
+            word_clear(&descriptor->lock.word, NOTE_COVERED);
         if (fresh && !(word_load(&descriptor->state) & BUFFER_ZEROING))
             continue; /* done before a death, and the buffer may have been read into since */
         if (committed || !fresh)

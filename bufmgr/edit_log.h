@@ -12,6 +12,12 @@
 
 #include "bufmgr/bufmgr.h"
 
+/* Notes in a page's lock word. */
+enum {
+    NOTE_SPOILED = LOCK_FIRST_NOTE,
+    NOTE_COVERED = LOCK_SECOND_NOTE, /* an open edit is of the whole page, so later ones need no record */
+};
+
 struct edit_log {
     /* Goes up by 2 at each commit. The lowest bit is set when the pool closes, and makes commits fail. */
     alignas(CACHE_LINE) AO_t commits;
@@ -56,7 +62,7 @@ void edit_rollback(struct bufmgr *self);
 static inline bool
 edit_is_spoiled(const struct descriptor *descriptor)
 {
-    return word_load(&descriptor->lock.word) & LOCK_OWNER_NOTE;
+    return word_load(&descriptor->lock.word) & NOTE_SPOILED;
 }
 
 static inline bool

@@ -80,5 +80,5 @@ lwlock_reclaim(struct lwlock *lock, uint32_t slot)
     if ((word & LOCK_PIN_WAITER) >> LOCK_PIN_WAITER_SHIFT == slot + 1)
         word_clear(&lock->word, LOCK_PIN_WAITER);
     if ((word & OWNER_MASK) == slot + 1)
-        word_clear(&lock->word, OWNER_MASK | LOCK_DRAINING | LOCK_OWNER_NOTE);
+        word_clear(&lock->word, LOCK_OF_OWNER);
 }

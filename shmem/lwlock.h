@@ -18,8 +18,10 @@ enum {
     /* The low bits are the owner, OWNER_MASK. */
     LOCK_SLEEPERS = 1 << OWNER_BITS,         /* some wait for the owner */
     LOCK_DRAINING = 1 << (OWNER_BITS + 1),   /* the owner waits for readers */
-    LOCK_OWNER_NOTE = 1 << (OWNER_BITS + 2), /* the owner's to use; goes with the lock */
-    LOCK_PIN_WAITER_SHIFT = 16,              /* an owner field: who waits to be the only pinner */
+    LOCK_FIRST_NOTE = 1 << (OWNER_BITS + 2), /* two bits for the owner to use, which go with the lock */
+    LOCK_SECOND_NOTE = LOCK_FIRST_NOTE << 1,
+    LOCK_OF_OWNER = OWNER_MASK | LOCK_DRAINING | LOCK_FIRST_NOTE | LOCK_SECOND_NOTE,
+    LOCK_PIN_WAITER_SHIFT = 16, /* an owner field: who waits to be the only pinner */
     LOCK_PIN_WAITER = OWNER_MASK << LOCK_PIN_WAITER_SHIFT,
 };
 
@@ -57,7 +59,7 @@ int lwlock_share(const struct member *self, struct lwlock *lock, const struct ho
 static inline void
 lwlock_disown(const struct member *self, struct lwlock *lock, wait_key key)
 {
-    word_clear(&lock->word, OWNER_MASK | LOCK_DRAINING | LOCK_OWNER_NOTE);
+    word_clear(&lock->word, LOCK_OF_OWNER);
     wake_flagged(self, &lock->word, LOCK_SLEEPERS, key);
 }
 
