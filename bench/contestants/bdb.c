@@ -5,8 +5,10 @@
 #include "bench/trial/work.h"
 
 #include <db.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/ipc.h>
+#include <unistd.h>
 
 static void
 require(int status, const char *action)
@@ -124,23 +126,37 @@ take_part(struct trial *trial, unsigned index)
     require(environment->close(environment, 0), "close its environment");
 }
 
+static void
+run(struct trial *trial)
+{
+    bool writes = trial->job.work == WORK_EDIT || trial->job.work == WORK_CHECKPOINT;
+    DB_ENV *environment = open_environment(trial, DB_CREATE);
+
+    if (writes && !edits_work(environment, trial))
+        trial_missing("this build ignores DB_MPOOL_DIRTY");
+    require(environment->close(environment, 0), "close its environment");
+    trial_fork(trial, take_part);
+}
+
+/* The memory outlives its users, so this process stays to remove it, whatever becomes of the trial. */
 int
 main(int argc, char **argv)
 {
     struct trial *trial = trial_from_arguments(argc, argv);
-    bool writes = trial->job.work == WORK_EDIT || trial->job.work == WORK_CHECKPOINT;
 
     FORMAT(trial->version, "Berkeley DB %d.%d.%d", DB_VERSION_MAJOR, DB_VERSION_MINOR, DB_VERSION_PATCH);
-    remove_environment(trial); /* of a run that was interrupted */
-
-    DB_ENV *environment = open_environment(trial, DB_CREATE);
-    bool is_able = !writes || edits_work(environment, trial);
-
-    require(environment->close(environment, 0), "close its environment");
-    if (is_able)
-        trial_fork(trial, take_part);
     remove_environment(trial);
-    if (!is_able)
-        trial_missing("this build ignores DB_MPOOL_DIRTY");
-    return 0;
+
+    pid_t child = process_fork();
+
+    if (child == 0) {
+        run(trial);
+        _exit(0);
+    }
+    (void) signal(SIGINT, SIG_IGN);
+
+    bool succeeded = process_wait(child);
+
+    remove_environment(trial);
+    return succeeded ? 0 : 1;
 }
