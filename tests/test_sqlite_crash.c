@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -222,6 +223,33 @@ START_TEST(checkpoint_does_not_count_pages_that_the_pool_lost)
 }
 END_TEST
 
+/* A limit on file size stands for a full disk. It binds only the pool, whose segment must fit in it too. */
+START_TEST(database_stays_usable_when_it_cannot_grow)
+{
+    struct rlimit usual;
+
+    ck_assert_int_eq(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    ck_assert(signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){16 << 20, usual.rlim_max}), 0);
+    pool_start(SETTINGS("shared_buffers=1MB", "max_backends=4", "max_files=16", "io_workers=1"));
+    ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &usual), 0);
+
+    sqlite3 *pooled = connect_pooled();
+
+    create_items(pooled, ROLLBACK_JOURNAL);
+    execute(pooled,
+            "PRAGMA cache_size=10000; CREATE TABLE filler AS SELECT zeroblob(16000000) AS x;"
+            "PRAGMA cache_size=%d",
+            _i ? 10000 : 10);
+    ck_assert_int_eq(try_execute(pooled, "INSERT INTO filler VALUES (zeroblob(600000))"), SQLITE_IOERR);
+    execute(pooled, "UPDATE item SET version = 1");
+    assert_items(pooled, 1);
+    disconnect(pooled);
+    pool_stop();
+    assert_items_on_disk(1);
+}
+END_TEST
+
 START_TEST(synchronous_commit_syncs_the_database)
 {
     pool_start(SMALL_POOL);
@@ -249,6 +277,7 @@ test_suite(void)
     tcase_add_loop_test(tcase, connection_outlives_a_restart, 0, JOURNAL_MODES);
     tcase_add_test(tcase, commit_fails_whole_if_the_pool_loses_its_pages);
     tcase_add_loop_test(tcase, checkpoint_does_not_count_pages_that_the_pool_lost, 0, 2);
+    tcase_add_loop_test(tcase, database_stays_usable_when_it_cannot_grow, 0, 2);
     tcase_add_loop_test(tcase, synchronous_commit_syncs_the_database, 0, JOURNAL_MODES);
     return suite;
 }

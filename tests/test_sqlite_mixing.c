@@ -232,19 +232,20 @@ die_before_flush(void *arg)
     return 1;
 }
 
-/* The undone commit and the plain one leave the same change counter. */
+/* A plain rollback restores the old change counter, and a plain commit then repeats the dead one's. */
 START_TEST(commit_that_died_unflushed_is_not_taken_for_a_plain_one)
 {
     create_and_cache_items(ROLLBACK_JOURNAL);
 
     sqlite3 *pooled = connect_pooled();
 
+    assert_items(pooled, 0);
     run_until_killed(die_before_flush, NULL);
     pool_await_stat("dirty_buffers", 0); /* with no checkpoint: the pool writes what the dead leave behind */
 
     sqlite3 *plain = connect_plain();
 
-    execute(plain, "UPDATE item SET version = version + %d", _i);
+    execute(plain, _i ? "UPDATE item SET version = 1" : "SELECT count(*) FROM item");
     assert_items(pooled, _i);
     disconnect(plain);
     disconnect(pooled);

@@ -221,7 +221,9 @@ prepare_change(struct cache *cache)
 
     if (status < 0 || cache->changing)
         return status;
-    status = stamp_blank(cache);
+    status = checked(cache, pp_size(cache->database, &cache->bytes_before));
+    if (status == 0)
+        status = stamp_blank(cache);
     cache->changing = status == 0;
     return status;
 }
@@ -291,6 +293,32 @@ cache_size(struct cache *cache, uint64_t *bytes)
 /* ---- Writing ---- */
 
 static int
+cut(struct cache *cache, uint64_t bytes)
+{
+    int waits = 0;
+    int status;
+
+    do
+        status = pp_truncate(cache->database, bytes);
+    while (waited_for_pins(status, &waits));
+    return status;
+}
+
+/*
+ * SQLite abandons a transaction or checkpoint whose write fails. On a full disk, the pages that it appended
+ * could be neither written nor evicted, and would stand in the way of the rollback that removes them.
+ */
+static void
+abandon_growth(struct cache *cache)
+{
+    uint64_t bytes;
+
+    if (cache->backend && cache->changing && pp_size(cache->database, &bytes) == 0 &&
+        bytes > cache->bytes_before)
+        cut(cache, cache->bytes_before);
+}
+
+static int
 try_write(struct cache *cache, const char *from, size_t length, uint64_t offset)
 {
     int status = prepare_change(cache);
@@ -314,19 +342,9 @@ cache_write(struct cache *cache, const void *from, size_t length, uint64_t offse
 
     if (can_start_over(cache, status))
         status = try_write(cache, from, length, offset);
+    if (status < 0)
+        abandon_growth(cache);
     return status < 0 || cache->batching ? status : cache_flush(cache);
-}
-
-static int
-cut(struct cache *cache, uint64_t bytes)
-{
-    int waits = 0;
-    int status;
-
-    do
-        status = pp_truncate(cache->database, bytes);
-    while (waited_for_pins(status, &waits));
-    return checked(cache, status);
 }
 
 int
@@ -339,7 +357,7 @@ cache_truncate(struct cache *cache, uint64_t bytes)
         return status;
     status = prepare_change(cache);
     if (status == 0)
-        status = cut(cache, bytes);
+        status = checked(cache, cut(cache, bytes));
     (void) can_start_over(cache, status);
     return status;
 }
@@ -352,6 +370,8 @@ cache_flush(struct cache *cache)
     cache->batching = false;
     if (status == 0)
         cache->unflushed = false;
+    else
+        abandon_growth(cache);
     (void) can_start_over(cache, status);
     return status;
 }

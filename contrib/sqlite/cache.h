@@ -40,9 +40,10 @@ struct cache {
     pp_file *stamp;
 
     enum doubt doubt;
-    bool changing;  /* we have blanked the stamp */
-    bool batching;  /* a flush is certain to come before SQLite returns to the application */
-    bool unflushed; /* some of our writes are only in the pool */
+    bool changing;         /* we have blanked the stamp */
+    uint64_t bytes_before; /* the size when we did */
+    bool batching;         /* a flush is certain to come before SQLite returns to the application */
+    bool unflushed;        /* some of our writes are only in the pool */
     char message[CACHE_MESSAGE_BYTES];
 };
 

@@ -105,8 +105,8 @@ database_truncate(sqlite3_file *file, sqlite3_int64 size)
     struct database *database = (struct database *) file;
 
     /* A complete checkpoint always ends with this call: the last chance to keep the WAL from being reset. */
-    if (database->checkpoint_failed)
-        return SQLITE_IOERR_WRITE;
+    if (database->checkpoint_error != SQLITE_OK)
+        return database->checkpoint_error;
     return database_result(database, cache_truncate(&database->cache, (uint64_t) size),
                            SQLITE_IOERR_TRUNCATE);
 }
@@ -154,7 +154,7 @@ database_unlock(sqlite3_file *file, int lock)
     int result = database->disk->pMethods->xUnlock(database->disk, lock);
 
     database->cache.changing = false;
-    database->checkpoint_failed = false;
+    database->checkpoint_error = SQLITE_OK;
     if (lock < database->lock)
         database->lock = lock;
     return result != SQLITE_OK ? result : flushed;

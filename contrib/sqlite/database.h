@@ -16,7 +16,7 @@ struct database {
     /* WAL mode: see wal.c. */
     bool guarding;
     int checkpoint_fd;        /* holds the checkpoint lock, or is -1 */
-    bool checkpoint_failed;   /* its last flush did, and SQLite has not heard */
+    int checkpoint_error;     /* from its last flush, of which SQLite has not heard */
     uint32_t backfill_before; /* frames that were in the database before that checkpoint */
 
     sqlite3_file disk[]; /* the unix VFS's file */

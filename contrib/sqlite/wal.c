@@ -131,7 +131,7 @@ wal_checkpoint_start(struct database *database)
 {
     database->cache.changing = false;
     database->cache.batching = true;
-    database->checkpoint_failed = false;
+    database->checkpoint_error = SQLITE_OK;
 }
 
 /* SQLite ignores the result, and goes on to count the frames as copied: see take_back_checkpoint(). */
@@ -144,10 +144,10 @@ wal_checkpoint_done(struct database *database)
     if (status < 0) {
         volatile uint32_t *backfill = backfill_count(database);
 
-        database->checkpoint_failed = true;
         database->backfill_before = backfill ? *backfill : 0;
     }
-    return database_result(database, status, SQLITE_IOERR_WRITE);
+    database->checkpoint_error = database_result(database, status, SQLITE_IOERR_WRITE);
+    return database->checkpoint_error;
 }
 
 /* Runs before the failed checkpoint lets go of any lock, so the WAL cannot have been reset. */
@@ -158,7 +158,7 @@ take_back_checkpoint(struct database *database)
 
     if (backfill)
         *backfill = database->backfill_before;
-    database->checkpoint_failed = false;
+    database->checkpoint_error = SQLITE_OK;
 }
 
 /* ---- Methods ---- */
@@ -176,7 +176,7 @@ wal_index_lock(sqlite3_file *file, int first, int count, int flags)
 {
     struct database *database = (struct database *) file;
 
-    if (database->checkpoint_failed)
+    if (database->checkpoint_error != SQLITE_OK)
         take_back_checkpoint(database);
     if (!database->guarding && flags & SQLITE_SHM_LOCK) {
         int result = guard_take(database);
