@@ -30,7 +30,7 @@ struct request {
 
 struct call {
     /* The caller's, while the handle is staged. */
-    alignas(CACHE_LINE) aio_ref ref;
+    aio_ref ref;
     uint64_t amount;
     file_id file;
     unsigned flags;

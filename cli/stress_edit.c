@@ -184,9 +184,7 @@ open_account(struct actor *actor, struct place place)
         return written < 0 ? (int) written : 0;
     }
 
-    /* Zeroing a cached page and then editing it may take two pages of the edit log. */
-    unsigned lock = actor->board->settings.edit_log_size > 1 ? PP_ZERO : PP_EXCLUSIVE;
-    int status = pp_pin(actor->files[place.file], place.block, lock, &held.page);
+    int status = pp_pin(actor->files[place.file], place.block, PP_ZERO, &held.page);
 
     if (status == 0)
         status = pp_edit(&held.page, 0, file->usable_bytes, &bytes);

@@ -145,7 +145,7 @@ run_evict(void *context, struct call *call)
         status = writeback_file(self, call->file);
     if (status == 0)
         status = segments_survey_entry(self->storage, call->file, &survey);
-    if (status < 0)
+    if (status != 0)
         return status;
     drop_clean_pages(self, call->file);
     word_store(&entry_of(self, call)->bytes, survey.facts.bytes);
