@@ -125,6 +125,8 @@ call_make(struct aio *self, const struct request *request)
 {
     struct call *call = call_of(self, self->member->slot);
     file_id synced = NO_FILE;
+    file_id unsyncable = NO_FILE;
+    uint32_t failed_syncs = 0;
     uint64_t locked_until = 0;
 
     for (;;) {
@@ -139,16 +141,19 @@ call_make(struct aio *self, const struct request *request)
         }
         if (status != -EAGAIN)
             return status;
+        if (call->blocker && (status = aio_wait(self, call->blocker, NO_DEADLINE)) < 0)
+            return status;
 
         struct request sync = {.op = AIO_SYNC, .file = call->needs_sync};
 
-        status = call->blocker ? aio_wait(self, call->blocker, NO_DEADLINE) : 0;
-        if (status == 0 && sync.file != NO_FILE) {
-            status = call_once(self, call, &sync, NO_FILE);
-            synced = sync.file;
-        }
-        if (status < 0)
+        if (sync.file == NO_FILE)
+            continue;
+        status = call_once(self, call, &sync, NO_FILE);
+        /* An open that only needs room in the table can make it from some other file. */
+        if (status < 0 && (request->op != AIO_OPEN || status == -ESHUTDOWN || sync.file == unsyncable ||
+                           ++failed_syncs > self->member->settings.max_files))
             return status;
+        *(status < 0 ? &unsyncable : &synced) = sync.file;
     }
 }
 

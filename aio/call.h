@@ -18,6 +18,7 @@
 /* What a claim holds back, besides other claims. */
 #define HOLD_PINS ((AO_t) 1 << 63)
 #define HOLD_WRITES ((AO_t) 1 << 62)
+#define ANY_CLAIM AIO_REF_TAG
 
 struct request {
     enum aio_op op;

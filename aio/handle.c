@@ -94,8 +94,8 @@ stage(struct aio *self, uint32_t index, enum aio_op op, file_id file)
     AO_t word = word_load(&handle->word);
 
     handle->starter = self->member->serial;
-    handle->op = op;
-    handle->file = file;
+    AO_int_store(&handle->op, op); /* others look at these two before they know the generation */
+    AO_int_store(&handle->file, file);
     handle->block = 0;
     handle->count = 0;
     handle->bytes = 0;

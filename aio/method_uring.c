@@ -45,7 +45,7 @@ uring_method_start(struct aio *self, uint32_t index)
 
     AO_t word = word_load(&handle->word);
 
-    handle->ring_position = ring_stage(ring, &transfer, aio_ref_of(index, word));
+    AO_int_store(&handle->ring_position, ring_stage(ring, &transfer, aio_ref_of(index, word)));
     self->staged++;
     self->staged_place = place;
     self->staged_part_count += (uint32_t) transfer.part_count;

@@ -13,7 +13,7 @@ bit_of(uint32_t index)
     return (AO_t) 1 << index % 64;
 }
 
-/* The background writer never syncs, so there is always someone to read and write pages. */
+/* The background writer takes no flush or sync, so there is always someone to read and write pages. */
 bool
 queue_is_served_by(const struct member *member, uint32_t slot, enum aio_queue queue)
 {

@@ -7,7 +7,8 @@
 #include "bufmgr/repeats.h"
 
 enum {
-    CLEAN_BATCH = 32
+    CLEAN_BATCH = 32,
+    CLEAN_AT_ANY_COST = 1, /* a flag of AIO_CLEAN: there is no clean buffer left */
 };
 
 struct clock {

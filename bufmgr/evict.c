@@ -10,6 +10,7 @@
 enum {
     BULK_RING_BYTES = 256 << 10,
     IO_PATIENCE_MS = 10,
+    PLACES_TO_TRY_WRITING = 16,
     /* Pins move while we look, so one pass over a small pool can find each buffer pinned in its turn. */
     LOOKS_BEFORE_GIVING_UP = 4096,
 };
@@ -17,6 +18,7 @@ enum {
 /* What one pass over the pool came across. */
 struct sweep {
     bool desperate; /* take any buffer, however much it is used, and wait for locks */
+    uint64_t start; /* of a desperate pass, which keeps its own place: it must see every buffer */
     bool aged;
     aio_ref io;
     uint32_t dirty_count;
@@ -142,17 +144,15 @@ consider(struct bufmgr *self, struct sweep *sweep, buffer_id buffer)
     return false;
 }
 
-/* A desperate pass keeps its own place, since others move the hand and it must see every buffer. */
 static bool
 sweep_pool(struct bufmgr *self, struct sweep *sweep, buffer_id *buffer)
 {
-    AO_t start = word_load(&self->clock->hand);
     bool taken = false;
 
     for (uint32_t step = 0; !taken && step < self->buffers; step++) {
         if (!sweep->desperate && sweep->dirty_count == CLEAN_BATCH)
             break;
-        *buffer = sweep->desperate ? (buffer_id) ((start + step) % self->buffers) : tick(self);
+        *buffer = sweep->desperate ? (buffer_id) ((sweep->start + step) % self->buffers) : tick(self);
         taken = consider(self, sweep, *buffer);
     }
     /* If we are about to have them written ourselves, the writer would only race us for them. */
@@ -162,11 +162,11 @@ sweep_pool(struct bufmgr *self, struct sweep *sweep, buffer_id *buffer)
 }
 
 static int
-have_cleaned(struct bufmgr *self, const buffer_id *buffers, uint32_t count)
+have_cleaned(struct bufmgr *self, const buffer_id *buffers, uint32_t count, unsigned flags)
 {
     return call_make(self->aio,
-                     &(struct request){AIO_CLEAN, NO_FILE, .amount = min_u64(count, self->aio->list_length),
-                                       .buffers = buffers});
+                     &(struct request){AIO_CLEAN, NO_FILE, flags,
+                                       .amount = min_u64(count, self->aio->list_length), .buffers = buffers});
 }
 
 /* Does what the pass calls for. 1: it found nothing but pins. */
@@ -176,7 +176,7 @@ make_room(struct bufmgr *self, const struct sweep *sweep)
     if (sweep->dirty_count > 0) {
         for (uint32_t i = sweep->dirty_count; i-- > 0;)
             evict_note_spare(self, sweep->dirty[i]);
-        return have_cleaned(self, sweep->dirty, sweep->dirty_count);
+        return have_cleaned(self, sweep->dirty, sweep->dirty_count, sweep->desperate ? CLEAN_AT_ANY_COST : 0);
     }
     if (sweep->aged)
         return 0;
@@ -193,12 +193,14 @@ take_from_pool(struct bufmgr *self, bool may_wait, buffer_id *buffer)
 {
     uint32_t fruitless_left = 2 + LOOKS_BEFORE_GIVING_UP / self->buffers;
     bool desperate = false;
-    bool unwritable = false;
+    uint64_t stride = max_u64(CLEAN_BATCH, self->buffers / PLACES_TO_TRY_WRITING);
+    uint64_t unwritable = 0; /* buffers passed over, in the hope that others can be written */
 
     for (uint32_t pass = 0; !take_spare(self, buffer); pass++) {
         struct sweep sweep;
 
         sweep.desperate = desperate || pass > MAX_USAGE + 1;
+        sweep.start = word_load(&self->clock->hand) + unwritable;
         sweep.aged = false;
         sweep.io = 0;
         sweep.dirty_count = 0;
@@ -213,14 +215,14 @@ take_from_pool(struct bufmgr *self, bool may_wait, buffer_id *buffer)
 
         if (status == -ESHUTDOWN)
             return status;
-        if (status < 0 && unwritable)
+        if (status < 0 && unwritable >= self->buffers)
             return fail(ENOBUFS, "no buffer can be freed, as no dirty page can be written: %s",
                         error_message());
         if (status == 1 && --fruitless_left == 0)
             return fail(ENOBUFS, "no buffer can be freed: all %u are pinned", self->buffers);
         if (status == 1 && fruitless_left % 32 == 1)
             sched_yield();
-        unwritable = status < 0;
+        unwritable += status < 0 && sweep.desperate ? stride : 0;
         desperate |= status != 0;
     }
     return 0;
@@ -258,7 +260,7 @@ clean_ring(struct bufmgr *self, const struct bulk_ring *ring)
     }
     /* If that fails, the pages drop out of the ring, and the next flush reports why. */
     if (count > 0)
-        have_cleaned(self, dirty, count);
+        have_cleaned(self, dirty, count, 0);
 }
 
 static bool

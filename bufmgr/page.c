@@ -2,6 +2,7 @@
 #include "bufmgr/page.h"
 
 #include "bufmgr/edit_log.h"
+#include "storage/segments.h"
 
 #include <string.h>
 
@@ -178,6 +179,13 @@ page_copy_in(struct pp_file *file, const char *from, size_t length, uint64_t off
 
         if (status < 0)
             return status;
+        /*
+         * Beginning a segment takes a sync. Better that we wait for it than whoever needs our buffers, but
+         * not behind another sync.
+         */
+        if ((file->flags & PP_SEGMENTED) && segments_lacks_last(file->bufmgr->storage, file->id) &&
+            !lwlock_owner(&file->entry->sync.lock))
+            call_make(file->bufmgr->aio, &(struct request){.op = AIO_GROW, .file = file->id});
     }
     return (ssize_t) length;
 }

@@ -149,12 +149,11 @@ static bool
 is_being_changed(const struct bufmgr *self, file_id file)
 {
     const struct aio *aio = self->aio;
-    aio_ref claim = word_load(&self->storage->files[file].operation) & AIO_REF_MASK;
 
     for (uint32_t index = self->member->max_backends * aio->slot_handles; index < aio->handle_count; index++)
         if (!aio_finished(aio, aio_current(aio, index)) && AO_int_load(&aio->handles[index].file) == file)
             return true;
-    return claim && !aio_finished(aio, claim);
+    return call_holding(aio, file, ANY_CLAIM);
 }
 
 /* Our write is about to cover the traces of any change from outside, which the next open must know of. */
@@ -186,8 +185,17 @@ grow_on_disk(struct bufmgr *self, file_id file)
                : 0;
 }
 
-int
-writeback_pages(struct bufmgr *self, const struct dirty_page *pages, size_t count)
+static bool
+growing_may_sync(const struct bufmgr *self, file_id file)
+{
+    const struct file_entry *entry = &self->storage->files[file];
+
+    return segments_lacks_last(self->storage, file) ||
+           ((word_load(&entry->format) & PP_SEGMENTED) && call_holding(self->aio, file, ANY_CLAIM));
+}
+
+static int
+write_by_file(struct bufmgr *self, const struct dirty_page *pages, size_t count, bool may_sync)
 {
     const struct settings *settings = &self->member->settings;
     struct batch batch;
@@ -203,8 +211,9 @@ writeback_pages(struct bufmgr *self, const struct dirty_page *pages, size_t coun
         for (end = first + 1; end < count && tag_file(pages[end].tag) == file;)
             end++;
         look_for_outside_change(self, file);
-        if (is_short_on_disk(self, file) && (tag_block(pages[end - 1].tag) + 1) << self->page_shift >
-                                                word_load(&self->storage->files[file].disk_bytes)) {
+        if (is_short_on_disk(self, file) && (may_sync || !growing_may_sync(self, file)) &&
+            (tag_block(pages[end - 1].tag) + 1) << self->page_shift >
+                word_load(&self->storage->files[file].disk_bytes)) {
             finish_runs(&batch, 0);
             first_error_note(&batch.error, grow_on_disk(self, file));
         }
@@ -216,6 +225,18 @@ writeback_pages(struct bufmgr *self, const struct dirty_page *pages, size_t coun
     }
     finish_runs(&batch, 0);
     return first_error_raise(&batch.error);
+}
+
+int
+writeback_pages(struct bufmgr *self, const struct dirty_page *pages, size_t count)
+{
+    return write_by_file(self, pages, count, true);
+}
+
+int
+writeback_ready_pages(struct bufmgr *self, const struct dirty_page *pages, size_t count)
+{
+    return write_by_file(self, pages, count, false);
 }
 
 int

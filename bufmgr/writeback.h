@@ -12,6 +12,8 @@ void writeback_sort(struct dirty_page *pages, size_t count);
  * dirty.
  */
 int writeback_pages(struct bufmgr *self, const struct dirty_page *pages, size_t count);
+/* For making room: passes over pages that could be written only after a sync, as S4 may demand. */
+int writeback_ready_pages(struct bufmgr *self, const struct dirty_page *pages, size_t count);
 
 /* Gives the file its full length on disk, and lists its dirty pages, sorted. The caller frees *pages. */
 int writeback_plan(struct bufmgr *self, file_id file, struct dirty_page **pages, size_t *count);

@@ -113,6 +113,15 @@ segments_changed_outside(const struct storage *self, file_id file, const struct 
            survey->facts.changed_ns != word_load(&entry->changed_ns);
 }
 
+bool
+segments_lacks_last(const struct storage *self, file_id file)
+{
+    uint64_t segment_bytes = storage_segment_bytes(self, file);
+    uint64_t on_disk = max_u64(word_load(&self->files[file].disk_bytes), 1);
+
+    return word_load(&self->files[file].bytes) > round_up(on_disk, segment_bytes);
+}
+
 /* A failed fsync is on record, and the next pp_sync reports it. It need not also stop the file's use. */
 static int
 sync_between_segments(struct storage *self, file_id file)
@@ -219,10 +228,12 @@ segments_grow(struct storage *self, file_id file, uint64_t bytes, bool reserve)
         word_raise(&entry->disk_bytes, bytes);
         return 0;
     }
+    struct first_error error = {0};
+
+    first_error_note(&error, status);
     /* A fallocate that runs out of space keeps what it got, and so keeps the disk full. */
-    if (cut_back(self, file, before) < 0)
-        return fail_os(-status, "cannot extend %s", storage_name(self, file));
-    return status;
+    cut_back(self, file, before);
+    return first_error_raise(&error);
 }
 
 int

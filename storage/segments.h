@@ -16,6 +16,9 @@ int segments_survey(const struct storage *self, const char *path, unsigned forma
 int segments_survey_entry(const struct storage *self, file_id file, struct file_survey *survey);
 bool segments_changed_outside(const struct storage *self, file_id file, const struct file_survey *survey);
 
+/* Does the file reach into a segment that holds nothing on disk yet? Growing it there takes a sync. */
+bool segments_lacks_last(const struct storage *self, file_id file);
+
 /* The rest are for a worker, under the file's claim, and can be run again after a death. */
 
 /* Raises `disk_bytes` to `bytes`, with `reserve` taking the disk space too; or changes nothing. */

@@ -238,8 +238,12 @@ sync_parts(struct storage *self, struct subject subject, AO_t parts)
             status = fd < 0 ? fd : sync_before_witness(self, subject, fd);
         }
     }
-    if (status == 0 && (parts & UNSYNCED_NAME))
-        status = sync_directories(self, storage_name(self, file));
+    if (status < 0 || !(parts & UNSYNCED_NAME))
+        return status;
+    status = sync_directories(self, storage_name(self, file));
+    /* Its name can never be made safe, so it must not look as if another try might help. */
+    if (status < 0 && sync_has_failed(self, NO_FILE))
+        record_failure(self, subject, -status);
     return status;
 }
 

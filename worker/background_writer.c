@@ -72,7 +72,7 @@ background_writer_round(struct bufmgr *self, struct background_writer *writer)
 
     writeback_sort(pages, count);
 
-    int status = writeback_pages(self, pages, count);
+    int status = writeback_ready_pages(self, pages, count);
 
     if (status < 0 && status != -ESHUTDOWN) {
         member_log(self->member, "background write failed: %s", error_message());

@@ -139,6 +139,9 @@ serve_request(struct bufmgr *self, struct checkpoint_board *board)
     uint64_t request = word_load(&board->requested);
     int status = checkpoint_now(self, member_pool_open(member));
 
+    /* A step that failed may have been made good by a later one. A stop must not then report a loss. */
+    if (status < 0 && !checkpoint_left_pages(self))
+        status = checkpoint_now(self, false);
     board->status = status;
     board->pages_left = status < 0 && checkpoint_left_pages(self);
     (void) snprintf(board->message, sizeof board->message, "%s", status < 0 ? error_message() : "");

@@ -145,5 +145,8 @@ entry_find_room(struct bufmgr *self, struct call *call, file_id *file)
 
     int status = entry_retire(self, call, *file);
 
+    /* If its sync fails, the next try takes another. */
+    if (call->needs_sync == *file)
+        word_store(&self->storage->files[*file].last_opened, word_add(&self->storage->table->clock, 1));
     return status == -EBUSY ? -EAGAIN : status; /* opened just now: choose another */
 }

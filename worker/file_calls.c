@@ -31,7 +31,8 @@ run_clean(void *context, struct call *call)
         count += pages[count].tag != 0;
     }
     writeback_sort(pages, count);
-    return writeback_pages(self, pages, count);
+    return call->flags & CLEAN_AT_ANY_COST ? writeback_pages(self, pages, count)
+                                           : writeback_ready_pages(self, pages, count);
 }
 
 static int
