@@ -2,27 +2,14 @@
 #ifndef TESTS_SUPPORT_COMMAND_H
 #define TESTS_SUPPORT_COMMAND_H
 
-#include "tests/support/harness.h"
+#include "tests/support/program.h"
 
 #include <jansson.h>
-
-/* Its texts, and any JSON read from them, last until the test ends. */
-struct outcome {
-    int code; /* its exit code, or 128 plus the signal that ended it */
-    const char *out;
-    const char *err;
-};
-
-struct running_command {
-    pid_t pid;
-    int out_fd, err_fd;
-};
 
 #define ARGUMENTS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* `arguments` is NULL-ended, and follows the program's name. Its stdin is /dev/null. */
 struct running_command command_start(const char *const arguments[]);
-struct outcome command_finish(struct running_command command);
 /* Asserts the exit code. */
 struct outcome command_expect(int code, const char *const arguments[]);
 
