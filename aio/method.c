@@ -9,6 +9,8 @@ bool
 method_prepare(struct aio *self, uint32_t index, bool lasting, struct transfer *transfer)
 {
     const struct aio_callbacks *callbacks = &self->callbacks[self->handles[index].op];
+    uring_method_guard_descriptors(self, index);
+
     int status = callbacks->prepare(callbacks->context, index, lasting, transfer);
 
     if (status == 0 && transfer->part_count > 0)

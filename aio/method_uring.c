@@ -22,6 +22,15 @@ place_of(const struct aio *self, const struct aio_handle *handle)
            handle->block / word_load(&self->storage->files[handle->file].segment_pages);
 }
 
+void
+uring_method_guard_descriptors(struct aio *self, uint32_t index)
+{
+    const struct aio_handle *handle = &self->handles[index];
+
+    if (self->staged && (handle->op == AIO_WRITE || place_of(self, handle) != self->staged_place))
+        aio_submit(self);
+}
+
 bool
 uring_method_start(struct aio *self, uint32_t index)
 {
@@ -31,11 +40,9 @@ uring_method_start(struct aio *self, uint32_t index)
     if (!ring || !ring_has_room(ring))
         return false;
 
-    /* Opening another segment may close the descriptor that the staged entries name. */
-    uint64_t place = place_of(self, handle);
-    bool is_write = handle->op == AIO_WRITE;
-
-    if (place != self->staged_place || is_write || self->staged_part_count + handle->count > STAGED_PARTS)
+    /* Submitting frees the parts, so any that is due comes before we take ours. */
+    uring_method_guard_descriptors(self, index);
+    if (self->staged_part_count + handle->count > STAGED_PARTS)
         aio_submit(self);
 
     struct transfer transfer = {.parts = self->staged_parts + self->staged_part_count};
@@ -47,10 +54,10 @@ uring_method_start(struct aio *self, uint32_t index)
 
     AO_int_store(&handle->ring_position, ring_stage(ring, &transfer, aio_ref_of(index, word)));
     self->staged++;
-    self->staged_place = place;
+    self->staged_place = place_of(self, handle);
     self->staged_part_count += (uint32_t) transfer.part_count;
     handle_pass(self, index, handle_word(word, AIO_IN_RING, self->member->slot, 0));
-    if (is_write)
+    if (transfer.is_write)
         aio_submit(self);
     return true;
 }
