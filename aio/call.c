@@ -10,7 +10,7 @@
 /* A lock on a file may be the last trace of a dead process, or of a descriptor about to be closed. */
 enum {
     LOCKED_PATIENCE_MS = 1000,
-    LOCKED_PAUSE_MS = 1
+    RETRY_PAUSE_MS = 1
 };
 
 static bool
@@ -136,7 +136,7 @@ call_make(struct aio *self, const struct request *request)
             locked_until = locked_until ? locked_until : clock_after_ms(LOCKED_PATIENCE_MS);
             if (clock_now() >= locked_until)
                 return -EBUSY;
-            clock_sleep(LOCKED_PAUSE_MS * NS_PER_MS);
+            clock_sleep(RETRY_PAUSE_MS * NS_PER_MS);
             continue;
         }
         if (status != -EAGAIN)
@@ -146,8 +146,11 @@ call_make(struct aio *self, const struct request *request)
 
         struct request sync = {.op = AIO_SYNC, .file = call->needs_sync};
 
-        if (sync.file == NO_FILE)
+        if (sync.file == NO_FILE) {
+            if (!call->blocker)
+                clock_sleep(RETRY_PAUSE_MS * NS_PER_MS); /* lets in those whom our claim held back */
             continue;
+        }
         status = call_once(self, call, &sync, NO_FILE);
         /* An open that only needs room in the table can make it from some other file. */
         if (status < 0 && (request->op != AIO_OPEN || status == -ESHUTDOWN || sync.file == unsyncable ||

@@ -207,7 +207,7 @@ handle_settle(struct aio *self, uint32_t index)
 
     if (aio_state_of(word) != AIO_DONE)
         return;
-    if (member_is_backend(self->member) && AO_int_load(&handle->op) == AIO_WRITE)
+    if (member_is_backend(self->member) && AO_int_load(&handle->op) != AIO_READ)
         queue_post(self, index, true);
     else if (handle_take(self, index, word, AIO_COMPLETING))
         handle_complete(self, index, aio_result_of(word));

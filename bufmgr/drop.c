@@ -58,27 +58,47 @@ is_still_there(const struct walk *walk)
     return word_load(&bufmgr_descriptor(walk->bufmgr, walk->buffer)->tag) == walk->tag;
 }
 
+static int
+await_io(struct bufmgr *self, struct call *call, aio_ref io)
+{
+    int status = aio_wait(self->aio, io, clock_after_ms(IO_PATIENCE_MS));
+
+    call->blocker = status == -ETIMEDOUT ? io : 0;
+    return status == -ETIMEDOUT ? -EAGAIN : status;
+}
+
+/* The pins are read first: one that is taken only to start a read is let go after the buffer is marked. */
+static int
+await_unused(struct bufmgr *self, struct call *call, const struct walk *walk)
+{
+    uint64_t deadline = 0;
+    int status = 0;
+
+    for (unsigned rounds = 0; status == 0; spin_delay(&rounds)) {
+        bool pinned = bufmgr_is_pinned(self, walk->buffer);
+        bool locked = word_load(&bufmgr_descriptor(self, walk->buffer)->state) & OWNER_MASK;
+        aio_ref io = bufmgr_io_of(self, walk->buffer);
+
+        if (!is_still_there(walk) || (!pinned && !locked && !io))
+            break;
+        if (io)
+            status = await_io(self, call, io);
+        if (io || !deadline)
+            deadline = clock_after_ms(PIN_PATIENCE_MS);
+        else if (clock_now() > deadline)
+            status = pinned ? fail_page(self, walk->tag, EBUSY, "the page is pinned") : -EAGAIN;
+    }
+    return status;
+}
+
 int
 drop_prepare(struct bufmgr *self, struct call *call, file_id file, uint64_t from)
 {
-    uint64_t pin_deadline = 0;
+    int status = 0;
 
-    for (struct walk walk = walk_from(self, file, from >> self->page_shift); walk_next(&walk);) {
-        for (unsigned rounds = 0; bufmgr_is_pinned(self, walk.buffer) && is_still_there(&walk);
-             spin_delay(&rounds)) {
-            pin_deadline = pin_deadline ? pin_deadline : clock_after_ms(PIN_PATIENCE_MS);
-            if (clock_now() > pin_deadline)
-                return fail_page(self, walk.tag, EBUSY, "the page is pinned");
-        }
-        for (aio_ref io; (io = bufmgr_io_of(self, walk.buffer)) && is_still_there(&walk);) {
-            int status = aio_wait(self->aio, io, clock_after_ms(IO_PATIENCE_MS));
-
-            call->blocker = status == -ETIMEDOUT ? io : 0;
-            if (status < 0)
-                return status == -ETIMEDOUT ? -EAGAIN : status;
-        }
-    }
-    return 0;
+    for (struct walk walk = walk_from(self, file, from >> self->page_shift); status == 0 && walk_next(&walk);)
+        status = await_unused(self, call, &walk);
+    return status;
 }
 
 /* Keeps the page's first `kept` bytes. If the pool has closed it may do nothing: writes stop at the file's

@@ -9,7 +9,7 @@
 
 /*
  * Sees that no page with bytes at or past `from` is pinned or has I/O. -EBUSY if one stays pinned; -EAGAIN
- * with the call's blocker if I/O takes long, as a stopped backend's may.
+ * if I/O or a header lock lasts long, as a stopped backend's may.
  */
 int drop_prepare(struct bufmgr *self, struct call *call, file_id file, uint64_t from);
 

@@ -100,25 +100,26 @@ copy_page_out(struct pp_file *file, buffer_id buffer, struct span *span, char **
     page_release_shared(self, buffer);
 }
 
-/* Reads the next pages together, and copies them. */
+/* Reads the next pages together, and copies them. -EAGAIN rather than wait for a lock with later ones pinned.
+ */
 static int
-copy_run_out(struct pp_file *file, struct span *span, char **to)
+copy_run_out(struct pp_file *file, struct span *span, char **to, uint32_t most_pages)
 {
     struct bufmgr *self = file->bufmgr;
     buffer_id buffers[MAX_COMBINE_PAGES];
     struct read read = {
         .file = file, .buffers = buffers, .block = span->offset >> self->page_shift, .how = AIO_START_NOW};
 
-    read.nblocks =
-        (uint32_t) min_u64(divide_up(span->end, self->page_bytes) - read.block, read_modest_run(self));
+    read.nblocks = (uint32_t) min_u64(divide_up(span->end, self->page_bytes) - read.block, most_pages);
 
     int status = read_start(&read);
 
     for (uint32_t i = 0; i < read.npinned; i++) {
         bool wanted = status == 0 && i < read.nblocks && span->offset < span->end;
+        unsigned flags = i + 1 < read.npinned ? PP_SHARED | PP_NOWAIT : PP_SHARED;
 
-        if (wanted && (status = read_wait(file, buffers[i], 0)) == 0 &&
-            (status = content_lock(self, buffers[i], PP_SHARED)) == 0)
+        if (wanted && (status = read_wait(file, buffers[i], flags)) == 0 &&
+            (status = content_lock(self, buffers[i], flags)) == 0)
             copy_page_out(file, buffers[i], span, to);
         else
             pin_release(self, buffers[i]);
@@ -138,8 +139,8 @@ page_copy_out(struct pp_file *file, char *to, size_t length, uint64_t offset)
 
         if (buffer != NO_BUFFER)
             copy_page_out(file, buffer, &span, &to);
-        else
-            status = copy_run_out(file, &span, &to);
+        else if ((status = copy_run_out(file, &span, &to, read_modest_run(self))) == -EAGAIN)
+            status = copy_run_out(file, &span, &to, 1);
     }
     return status < 0 && status != -ERANGE ? status : (ssize_t) (span.offset - offset);
 }

@@ -80,7 +80,11 @@ try_pin(struct pp_file *file, pp_block block, unsigned flags, struct bulk_ring *
 {
     struct bufmgr *self = file->bufmgr;
     page_tag tag = file->first_tag | block;
-    int status = call_await_holder(self->aio, file->id, HOLD_PINS);
+    /* Our caller may have other pins of this file, which the holder is waiting to see go. */
+    if ((flags & PIN_OPTIONAL) && call_holding(self->aio, file->id, HOLD_PINS))
+        return -EAGAIN;
+
+    int status = flags & PIN_OPTIONAL ? 0 : call_await_holder(self->aio, file->id, HOLD_PINS);
 
     if (status < 0)
         return status;

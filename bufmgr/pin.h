@@ -9,7 +9,7 @@
 #include "bufmgr/open_file.h"
 
 enum {
-    PIN_OPTIONAL = 1 << 0, /* -ENOBUFS rather than wait for a buffer */
+    PIN_OPTIONAL = 1 << 0, /* -ENOBUFS rather than wait for a buffer, -EAGAIN rather than for the file */
     PIN_PAST_END = 1 << 1, /* for a write that will move the end of the file */
 };
 

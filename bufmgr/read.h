@@ -31,7 +31,7 @@ struct read {
     aio_ref io;         /* out: for a run that is not cached, an I/O that may still be going on, or 0 */
 };
 
-/* After a failure, too, `npinned` buffers are pinned. -EAGAIN: an optional read found no handle. */
+/* After a failure, too, `npinned` buffers are pinned. -EAGAIN: an optional read would have to wait. */
 int read_start(struct read *read);
 /* Moves on past the run: its pins are now the caller's, and the rest are forwarded. */
 void read_advance(struct read *read);

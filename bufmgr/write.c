@@ -136,8 +136,11 @@ mark_writing(struct bufmgr *self, const struct dirty_page *page, uint32_t index,
 
     for (AO_t state; ((state = word_load(&descriptor->state)) & BUFFER_DIRTY) &&
                      word_load(&descriptor->tag) == page->tag;) {
-        if ((*blocker = bufmgr_io_of(self, page->buffer)))
+        /* The buffer may have moved on to another page, and to a read that a stopped backend holds. */
+        if ((state & BUFFER_IO) && (*blocker = bufmgr_io_of(self, page->buffer)) &&
+            word_load(&descriptor->state) == state)
             return false;
+        *blocker = 0;
         if ((state & BUFFER_IO) ||
             !word_swap_if(&descriptor->state, state, state_with_io(state, BUFFER_WRITING, index)))
             continue;

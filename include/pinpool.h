@@ -129,7 +129,8 @@ ssize_t pp_pwrite(pp_file *file, const void *from, size_t length, uint64_t offse
  *
  * Shared locks nest within a backend; any other second lock on a page, an upgrade too, is -EDEADLK.
  * A waiting writer holds off new readers. Deadlocks between backends are not detected: lock in one
- * order. One backend at a time may wait for PP_CLEANUP on a page; a second gets -EDEADLK.
+ * order. One backend at a time may wait for PP_CLEANUP on a page; a second gets -EDEADLK. Pinning
+ * a page that another backend has opened with PP_ZERO can wait as locking it would.
  */
 
 enum {

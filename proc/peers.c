@@ -107,20 +107,27 @@ watch_backend(struct launcher *self, struct peer *peer, bool hung_up, bool exite
     free_slot_if_over(self, peer, exited);
 }
 
+/* The lowest, as that keeps the stripes few; but not one whose last occupant left a sync to wait behind. */
 static uint32_t
-lowest_free_slot(const struct member *member)
+choose_slot(const struct aio *aio)
 {
-    for (uint32_t slot = 0; slot < member->max_backends; slot++)
-        if (word_load(&member->slots[slot].role) == ROLE_FREE)
+    uint32_t chosen = NO_SLOT;
+
+    for (uint32_t slot = 0; slot < aio->member->max_backends; slot++) {
+        if (word_load(&aio->member->slots[slot].role) != ROLE_FREE)
+            continue;
+        if (aio_finished(aio, aio_current(aio, slot * aio->slot_handles)))
             return slot;
-    return NO_SLOT;
+        chosen = slot;
+    }
+    return chosen;
 }
 
 int
 peers_admit(struct launcher *self, struct peer *peer, enum role role, pid_t pid)
 {
     struct member *member = &self->pool.member;
-    uint32_t slot = lowest_free_slot(member);
+    uint32_t slot = choose_slot(&self->pool.aio);
 
     for (struct peer *other = self->peers; slot == NO_SLOT && other < self->peers + self->peer_count;
          other++) {
