@@ -22,6 +22,7 @@ report_ready(void *arg)
     if (write(ready_pipe[1], "", 1) != 1)
         _exit(1);
     close(ready_pipe[1]);
+    ready_pipe[1] = -1;
 }
 
 static int
@@ -29,7 +30,8 @@ be_launcher(void *arg)
 {
     if (launcher_run(arg) == 0)
         return 0;
-    (void) fprintf(stderr, "launcher: %s\n", pp_errmsg());
+    if (ready_pipe[1] >= 0) /* later failures reach whoever stops it */
+        (void) fprintf(stderr, "launcher: %s\n", pp_errmsg());
     return 1;
 }
 
