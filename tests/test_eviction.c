@@ -94,7 +94,9 @@ END_TEST
 
 START_TEST(a_bulk_scan_does_not_make_cached_pages_hot)
 {
-    reader_read(me, 0, 10);
+    for (pp_block block = 0; block < 10; block += 2)
+        reader_read(me, block, 1);
+    /* The first scan meets them between misses, and the others on the fast path. */
     for (int i = 0; i < MAX_USAGE; i++)
         scan(0, 10, PP_BULK);
     reader_read(me, 100, POOL_PAGES);

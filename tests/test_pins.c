@@ -119,7 +119,7 @@ START_TEST(release_zeroes_the_page_and_a_stale_copy_is_refused)
     pp_page stale = page;
 
     assert_ok(pp_release(&page));
-    ck_assert_mem_eq(&page, &(pp_page){0}, sizeof page);
+    ck_assert_int_eq(memcmp(&page, &(pp_page){0}, sizeof page), 0);
     assert_ok(pp_release(&page));
     assert_fails(pp_release(&stale), EINVAL, "already released");
     assert_fails(pp_lock(&page, PP_SHARED), EINVAL, "not held");
