@@ -77,6 +77,28 @@ START_TEST(reads_in_flight_reach_effective_io_concurrency_and_no_more)
 }
 END_TEST
 
+static pp_block
+every_other_block(void *block, void *extra)
+{
+    (void) extra;
+    return *(pp_block *) block += 2;
+}
+
+START_TEST(scattered_blocks_are_held_to_the_same_concurrency)
+{
+    pp_block last_named = 0;
+    pp_stream *stream;
+    uint64_t peak = 0;
+
+    assert_ok(pp_set(me.backend, "effective_io_concurrency", "5"));
+    assert_ok(pp_stream_open(me.file, every_other_block, &last_named, 0, 0, &stream));
+    for (pp_block block = 2; block < 200; block += 2)
+        peak = max_u64(peak, peak_of("ios_in_flight", stream, block, 1));
+    ck_assert_uint_le(peak, 5);
+    ck_assert_uint_ge(peak, 4);
+}
+END_TEST
+
 START_TEST(a_cached_stream_pins_nothing_ahead)
 {
     reader_read(me, 0, 100);
@@ -178,6 +200,7 @@ test_suite(void)
     tcase_add_checked_fixture(tcase, set_up, tear_down);
     tcase_add_loop_test(tcase, neighbours_are_merged_up_to_io_combine_limit, 0, 3);
     tcase_add_loop_test(tcase, reads_in_flight_reach_effective_io_concurrency_and_no_more, 0, 4);
+    tcase_add_test(tcase, scattered_blocks_are_held_to_the_same_concurrency);
     tcase_add_test(tcase, a_cached_stream_pins_nothing_ahead);
     tcase_add_test(tcase, the_distance_grows_with_misses_and_decays_with_hits);
     tcase_add_test(tcase, one_backend_s_streams_divide_half_the_pool);

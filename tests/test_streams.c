@@ -163,6 +163,7 @@ START_TEST(a_page_outlives_its_stream)
     ck_assert_uint_gt(reader_stat(me, "ios_in_flight"), 0);
     assert_ok(pp_stream_close(stream));
     stream = NULL;
+    ck_assert_uint_eq(reader_stat(me, "ios_in_flight"), 0);
     reader_read(other, 31, BLOCKS - 31);
     reader_verify(me, &page, 30);
     assert_ok(pp_release(&page));
