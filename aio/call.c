@@ -182,15 +182,30 @@ call_execute(struct aio *self, uint32_t index)
     return status;
 }
 
+static bool
+is_begun(const struct aio *self, uint32_t index, AO_t word)
+{
+    return aio_state_of(word) > AIO_STAGED && AO_int_load(&self->handles[index].op) > AIO_WRITE &&
+           word_load(&call_of(self, index / self->slot_handles)->phase);
+}
+
+bool
+call_any_begun(const struct aio *self)
+{
+    for (uint32_t index = 0; index < self->handle_count; index += self->slot_handles)
+        if (is_begun(self, index, word_load(&self->handles[index].word)))
+            return true;
+    return false;
+}
+
 void
 call_resume_begun(struct aio *self, enum aio_queue queue)
 {
     for (uint32_t index = 0; index < self->handle_count; index += self->slot_handles) {
         AO_t word = word_load(&self->handles[index].word);
 
-        if (aio_state_of(word) == AIO_QUEUED &&
+        if (aio_state_of(word) == AIO_QUEUED && is_begun(self, index, word) &&
             aio_queue_of(AO_int_load(&self->handles[index].op)) == queue &&
-            word_load(&call_of(self, index / self->slot_handles)->phase) &&
             handle_take(self, index, word, AIO_RUNNING))
             handle_run(self, index);
     }

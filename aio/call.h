@@ -65,6 +65,8 @@ int call_await_holder(struct aio *self, file_id file, AO_t holds);
 int call_execute(struct aio *self, uint32_t index);
 /* Claims a file that the call finds only as it runs. -EAGAIN if another has the claim. */
 int call_claim(struct aio *self, struct call *call, file_id file);
+/* Is a call under way that must be seen through? */
+bool call_any_begun(const struct aio *self);
 /* Sees through the calls on that queue that a dead worker had begun. Comes before any new one. */
 void call_resume_begun(struct aio *self, enum aio_queue queue);
 

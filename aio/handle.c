@@ -80,10 +80,13 @@ aio_op_name(enum aio_op op)
     return op < AIO_OPS ? names[op] : "unknown";
 }
 
+/* A truncate or an evict holds its file's readers back from the moment that it is queued. */
 enum aio_queue
 aio_queue_of(enum aio_op op)
 {
-    return op <= AIO_CLEAN ? QUEUE_PAGES : op < AIO_OPEN ? QUEUE_FILES : QUEUE_NAMES;
+    if (op <= AIO_CLEAN || op == AIO_TRUNCATE || op == AIO_EVICT)
+        return QUEUE_PAGES;
+    return op < AIO_OPEN ? QUEUE_FILES : QUEUE_NAMES;
 }
 
 /* Only a slot's own process takes its handles out of FREE, so this needs no atomic update. */

@@ -2,6 +2,7 @@
 #include "bufmgr/writeback.h"
 
 #include "bufmgr/write.h"
+#include "storage/descriptors.h"
 #include "storage/segments.h"
 
 #include <inttypes.h>
@@ -51,6 +52,9 @@ static size_t
 start_run(struct batch *batch, struct run *run, size_t count, enum aio_start how, aio_ref *blocker)
 {
     struct bufmgr *self = batch->bufmgr;
+    aio_submit(self->aio);
+    descriptors_close_stale(self->storage); /* a long flush must not keep another file locked */
+
     int status = aio_acquire(self->aio, AIO_WRITE, tag_file(run->pages->tag), &run->io);
 
     *blocker = 0;

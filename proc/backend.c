@@ -119,7 +119,7 @@ backend_detach(struct pp_backend *self)
         if (holds_pages(&pool->bufmgr))
             bufmgr_reclaim(&pool->bufmgr, pool->member.slot);
         storage_reclaim(&pool->storage, pool->member.slot);
-        if (word_load(&pool->storage.table->has_orphans))
+        if (word_load(&pool->storage.table->orphanings))
             evict_wake_writer(&pool->bufmgr);
         give_up_slot(self);
     } else {

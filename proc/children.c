@@ -4,6 +4,7 @@
 #include "aio/ring.h"
 #include "proc/backend.h"
 #include "storage/sync.h"
+#include "storage/write_lock.h"
 #include "worker/worker.h"
 
 #include <stdio.h>
@@ -119,10 +120,11 @@ be_worker(struct launcher *self, uint32_t slot)
     shed_launcher(self);
     wake_when_orphaned(entry);
     lifeline_hold(&entry->lifeline);
-    if (pool_join(pool, slot) < 0 || worker_join(&pool->bufmgr) < 0) {
+    if (pool_join(pool, slot) < 0) {
         member_log(&pool->member, "a worker cannot start: %s", error_message());
         return EXIT_FAILURE;
     }
+    worker_join(&pool->bufmgr);
     worker_run(&pool->bufmgr, pool->board);
     if (!word_load(&pool->member.roster->dismissed))
         heir_take_over(pool);
@@ -140,6 +142,7 @@ children_start_workers(struct launcher *self)
         if (self->workers[i])
             continue;
         member_prepare_slot(member, slot, member_worker_role(member, slot), 0);
+        write_locks_serve(&self->pool.storage);
 
         pid_t pid = fork();
 
@@ -167,6 +170,7 @@ be_backend(struct launcher *self, struct conversation *conversation, int index)
     descriptor_close(&self->lock_fd);
     descriptor_close(&self->pool.member.log_fd);
     sync_close_sockets(&self->pool.storage);
+    write_locks_free(&self->pool.storage);
     /* The rings that it inherits should not come out of its program's allowance. */
     files.rlim_cur =
         min_u64(files.rlim_max, files.rlim_cur + (rlim_t) self->launch->backends + worker_count(self));

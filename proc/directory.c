@@ -25,6 +25,19 @@ directory_open(struct launcher *self, int *dir_fd)
                                            : fail_errno("cannot use %s as the pool's directory", self->dir);
 }
 
+/* A sync of a file goes up only as far as the pool's directory. */
+static bool
+sync_parent(const char *path)
+{
+    int fd = open(path, O_PATH | O_CLOEXEC);
+    int parent = openat(fd, "..", O_RDONLY | O_CLOEXEC);
+    bool failed = parent >= 0 && fsync(parent) != 0 && errno != EINVAL;
+
+    descriptor_close(&parent);
+    descriptor_close(&fd);
+    return !failed;
+}
+
 int
 directory_make(struct launcher *self, int *dir_fd)
 {
@@ -33,7 +46,7 @@ directory_make(struct launcher *self, int *dir_fd)
     for (const char *end = self->dir; *end;) {
         end = strchrnul(end + 1, '/');
         (void) snprintf(path, sizeof path, "%.*s", (int) (end - self->dir), self->dir);
-        if (mkdir(path, 0777) != 0 && errno != EEXIST)
+        if (mkdir(path, 0777) == 0 ? !sync_parent(path) : errno != EEXIST)
             return fail_errno("cannot make the directory %s", path);
     }
 

@@ -45,7 +45,7 @@ write_out(struct pool *pool)
     uint64_t deadline = clock_now() + PATIENCE_S * NS_PER_S;
     int status;
 
-    for (enum aio_queue queue = QUEUE_FILES; queue < AIO_QUEUES; queue++)
+    for (enum aio_queue queue = 0; queue < AIO_QUEUES; queue++)
         call_resume_begun(&pool->aio, queue);
     for (bool first = true; (status = checkpoint_now(&pool->bufmgr, false)) < 0; first = false) {
         if (first)
@@ -69,6 +69,8 @@ heir_take_over(struct pool *pool)
     word_publish(role, ROLE_LEFT);
     lifeline_hold(pool->succession);
     if (!word_load(&member->roster->dismissed)) {
+        /* Should we die, the kernel frees the succession before our lifeline: the next must wait for that. */
+        word_publish(role, member_worker_role(member, member->slot));
         member->is_heir = true;
         member_log(member, "the launcher died; closing the pool");
         pool_finish_closing(pool);

@@ -7,6 +7,7 @@
 #include "proc/launcher_state.h"
 
 #include "storage/sync.h"
+#include "storage/write_lock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -66,7 +67,7 @@ build_pool(struct launcher *self, int *dir_fd)
     if (self->segment_fd < 0)
         return self->segment_fd;
     if ((status = children_make_rings(self)) < 0 || (status = sync_open_sockets(&pool->storage)) < 0 ||
-        (status = peers_init(self)) < 0 ||
+        (status = write_locks_init(&pool->storage)) < 0 || (status = peers_init(self)) < 0 ||
         (*dir_fd < 0 &&
          ((status = directory_make(self, dir_fd)) < 0 || (status = directory_lock(self, *dir_fd)) < 0)))
         return status;
@@ -135,9 +136,7 @@ launcher_stop(struct launcher *self, bool immediate)
     }
     if (immediate && self->stage != STAGE_DISMISSING) {
         member_log(&pool->member, "stopping at once; dirty pages are dropped");
-        /* Whoever asked for a clean stop is not getting one. */
-        peers_answer_stops(self,
-                           fail(ECANCELED, "an immediate stop came first, and dropped the dirty pages"));
+        self->dropped_pages = true;
         dismiss_workers(self);
     } else if (self->stage == STAGE_OPEN || self->stage == STAGE_KEEPING_PAGES) {
         member_log(&pool->member, "stopping");
@@ -155,6 +154,12 @@ backends_are_done(const struct launcher *self)
 static void
 finish_writing_out(struct launcher *self)
 {
+    /* Until it has ended, a truncate or the like needs its worker replaced if that dies. */
+    if (call_any_begun(&self->pool.aio)) {
+        self->look_again_at = clock_after_ms(1);
+        return;
+    }
+
     int status = checkpoint_outcome(self->pool.board);
 
     /* pp_run has to return. Anyone else can free some space, and ask again. */
@@ -184,12 +189,14 @@ handle_signals(struct launcher *self)
 static void
 await_events(struct launcher *self)
 {
-    uint64_t deadline = min_u64(self->restart_after, self->kill_after);
+    uint64_t deadline = min_u64(min_u64(self->restart_after, self->kill_after), self->look_again_at);
     nfds_t count = peers_prepare_poll(self, &deadline);
     uint64_t now = clock_now();
     struct timespec timeout = clock_timespec(deadline > now ? deadline - now : 0);
 
     self->polls[POLL_SIGNALS] = (struct pollfd){.fd = self->signal_fd, .events = POLLIN};
+    self->polls[POLL_LOCKS] =
+        (struct pollfd){.fd = write_locks_socket(&self->pool.storage), .events = POLLIN};
     ppoll(self->polls, count, deadline == NO_DEADLINE ? NULL : &timeout, NULL);
 }
 
@@ -200,7 +207,10 @@ supervise(struct launcher *self)
         await_events(self);
         if (self->polls[POLL_SIGNALS].revents)
             handle_signals(self);
+        if (self->polls[POLL_LOCKS].revents)
+            write_locks_serve(&self->pool.storage);
         peers_handle_poll(self);
+        self->look_again_at = NO_DEADLINE;
         peers_answer_checkpoints(self);
         if (clock_now() >= self->restart_after && children_start_workers(self) < 0)
             member_log(&self->pool.member, "%s", error_message());
@@ -224,6 +234,8 @@ tear_down(struct launcher *self, int dir_fd)
     struct pool *pool = &self->pool;
 
     directory_remove_socket(self);
+    if (self->segment_fd >= 0)
+        write_locks_free(&pool->storage);
     descriptor_close(&self->lock_fd);
     peers_answer_stops(self, first_error_raise(&self->outcome));
     peers_free(self);
@@ -253,6 +265,7 @@ launcher_run(const struct launch *launch)
         .listen_fd = -1,
         .signal_fd = -1,
         .restart_after = NO_DEADLINE,
+        .look_again_at = NO_DEADLINE,
         .kill_after = NO_DEADLINE,
     };
     sigset_t too_large;

@@ -21,7 +21,7 @@ struct peer {
     uint64_t lease_check; /* when to look at that next */
     uint64_t lease_pause;
     uint64_t checkpoint; /* the request that it waits for, or 0 */
-    bool awaits_stop;
+    bool awaits_stop, wants_pages_saved;
 };
 
 enum stage {
@@ -38,7 +38,7 @@ struct launcher {
     int segment_fd, lock_fd, listen_fd, signal_fd;
 
     struct peer *peers;
-    struct pollfd *polls; /* the signals, the listener, and then two for each peer */
+    struct pollfd *polls; /* see POLL_SIGNALS and those after it; a peer has two */
     uint32_t peer_count, peer_capacity;
     uint64_t leases;
 
@@ -49,7 +49,8 @@ struct launcher {
     bool holds_lifelines;
     enum stage stage;
     uint64_t last_checkpoint; /* the request that writes the pool out */
-    uint64_t kill_after;
+    uint64_t look_again_at, kill_after;
+    bool dropped_pages; /* by an immediate stop */
     struct first_error outcome;
     struct first_error ring_refusal; /* for the log, which opens later */
 
@@ -73,6 +74,7 @@ void directory_remove_socket(struct launcher *self);
 
 enum {
     POLL_SIGNALS,
+    POLL_LOCKS,
     POLL_LISTENER,
     POLL_PEERS
 };

@@ -225,6 +225,7 @@ take_order(struct launcher *self, struct peer *peer)
     else {
         launcher_stop(self, request.order == ORDER_STOP_IMMEDIATE);
         peer->awaits_stop = true;
+        peer->wants_pages_saved = request.order == ORDER_STOP;
     }
 }
 
@@ -242,9 +243,16 @@ peers_answer_checkpoints(struct launcher *self)
 void
 peers_answer_stops(struct launcher *self, int status)
 {
-    for (struct peer *peer = self->peers; peer < self->peers + self->peer_count; peer++)
-        if (peer->awaits_stop)
-            reply(peer, status, NULL, 0);
+    struct first_error outcome = {0};
+
+    first_error_note(&outcome, status);
+    for (struct peer *peer = self->peers; peer < self->peers + self->peer_count; peer++) {
+        if (peer->awaits_stop && peer->wants_pages_saved && self->dropped_pages)
+            reply(peer, fail(ECANCELED, "an immediate stop overtook this one, and dropped the dirty pages"),
+                  NULL, 0);
+        else if (peer->awaits_stop)
+            reply(peer, first_error_raise(&outcome), NULL, 0);
+    }
 }
 
 nfds_t

@@ -4,6 +4,7 @@
 #include "shmem/error.h"
 #include "shmem/text.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
@@ -132,7 +133,8 @@ member_log(const struct member *self, const char *format, ...)
 
     const int fds[] = {self->log_fd, self->log_to_stderr ? STDERR_FILENO : -1};
 
+    /* A pipe that nobody reads loses lines, and does not stop the launcher. */
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
-        if (fds[i] >= 0)
+        if (poll(&(struct pollfd){.fd = fds[i], .events = POLLOUT}, 1, 0) > 0)
             dprintf(fds[i], "%s.%03ld UTC [%d] %s\n", date, now.tv_nsec / 1000000, getpid(), inert);
 }

@@ -85,7 +85,8 @@ descriptors_close_stale(struct storage *self)
         return;
     self->stale_epochs_seen = ended;
     for (uint32_t i = self->descriptor_count; i-- > 0;)
-        if (self->descriptors[i].epoch != word_load(&self->files[self->descriptors[i].file].epoch))
+        if (self->descriptors[i].epoch != word_load(&self->files[self->descriptors[i].file].epoch) ||
+            !storage_in_use(self, self->descriptors[i].file))
             close_at(self, i);
 }
 

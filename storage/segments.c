@@ -92,16 +92,24 @@ segments_survey(const struct storage *self, const char *path, unsigned format, s
     return status;
 }
 
+/* The file may be renamed between finding its name and measuring what is there. */
 int
 segments_survey_entry(const struct storage *self, file_id file, struct file_survey *survey)
 {
+    const struct file_entry *entry = &self->files[file];
     char path[PATH_BYTES];
-    int probe = descriptors_probe(self, file, path);
+    int status;
 
-    if (probe < 0)
-        return probe;
-    close(probe);
-    return segments_survey(self, path, (unsigned) word_load(&self->files[file].format), survey);
+    do {
+        int probe = descriptors_probe(self, file, path);
+
+        if (probe < 0)
+            return probe;
+        close(probe);
+        status = segments_survey(self, path, (unsigned) word_load(&entry->format), survey);
+    } while (status == -ENOENT ||
+             (status == 0 && !identity_equal(&survey->facts.identity, &entry->identity)));
+    return status;
 }
 
 bool

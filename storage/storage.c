@@ -13,7 +13,8 @@
 void
 storage_layout(struct storage *self, struct layout *layout, struct member *member)
 {
-    *self = (struct storage){.member = member, .page_bytes = member->settings.page_size, .dir_fd = -1};
+    *self = (struct storage){
+        .member = member, .page_bytes = member->settings.page_size, .dir_fd = -1, .lock_sockets = {-1, -1}};
     self->table = layout_region(layout, 1, sizeof *self->table);
     self->files = layout_region(layout, member->settings.max_files, sizeof *self->files);
     self->names = layout_region(layout, member->settings.max_files, sizeof *self->names);
@@ -59,8 +60,8 @@ storage_reclaim(struct storage *self, uint32_t slot)
         if (!(word_load(opener_word(self, file, slot)) & opener_bit(slot)))
             continue;
         if (word_load(&self->files[file].has_outsiders)) {
-            word_store(&self->files[file].orphaned, true);
-            word_store(&self->table->has_orphans, true);
+            word_add(&self->files[file].orphanings, 1);
+            word_add(&self->table->orphanings, 1);
         }
         word_clear(opener_word(self, file, slot), opener_bit(slot));
     }
@@ -118,16 +119,21 @@ storage_free_entry(const struct storage *self)
     return NO_FILE;
 }
 
-/* Wakes the workers, whose stale descriptors hold a flock and an unlinked file's disk space. */
-static void
-end_epoch(struct storage *self, file_id file)
+void
+storage_recall_descriptors(struct storage *self)
 {
     const struct member *member = self->member;
 
-    word_store(&self->files[file].epoch, word_add(&self->table->clock, 1) + 1);
     word_add(&self->table->stale_epochs, 1);
     for (uint32_t slot = member->max_backends; slot < member_launcher_slot(member); slot++)
         sem_post(&member->slots[slot].semaphore);
+}
+
+static void
+end_epoch(struct storage *self, file_id file)
+{
+    word_store(&self->files[file].epoch, word_add(&self->table->clock, 1) + 1);
+    storage_recall_descriptors(self);
 }
 
 static void
@@ -159,6 +165,7 @@ storage_register(struct storage *self, file_id file, const char *path, unsigned 
     word_store(&entry->format, format);
     word_store(&entry->segment_pages, storage_segment_pages_for(self, format));
     word_store(&entry->writable, false);
+    word_store(&entry->newly_locked, false);
     word_store(&entry->never_synced, false);
     word_store(&entry->has_outsiders, false);
     word_store(&entry->sync.unsynced, 0);

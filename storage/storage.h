@@ -52,6 +52,7 @@ struct file_entry {
 
     alignas(CACHE_LINE) struct file_identity identity;
     AO_t writable;        /* the file worker holds its flock */
+    AO_t newly_locked;    /* it was last measured while another pool could still write it */
     AO_t never_synced;    /* an earlier writer may have left anything in the kernel's cache */
     AO_t last_opened;     /* for choosing an entry to reuse */
     AO_t name_in_use;     /* which of its two names; a rename fills the other one first */
@@ -60,7 +61,7 @@ struct file_entry {
     AO_t changed_outside; /* seen by a worker just before its own change hid the evidence */
     AO_t
         has_outsiders; /* was opened with PP_NO_FD, so others may use it beside the pool, under POSIX locks */
-    AO_t orphaned; /* such a file has lost an opener, and its locks with it: write it out before they do */
+    AO_t orphanings; /* such a file has lost an opener, and its locks with it: write it out before they do */
     struct sync_state sync;
 
     /* A bit for each backend that has it open, set by that backend and cleared as its pins are. */
@@ -76,7 +77,7 @@ struct file_table {
     AO_t clock;        /* the source of `epoch` and `last_opened`. Workers only. */
     AO_t stale_epochs; /* counts epochs that have ended, for those who hold descriptors */
     AO_t sync_failure; /* errno of the first failed fsync of anything */
-    AO_t has_orphans;
+    AO_t orphanings;
     struct sync_state directories;
     AO_t asking_witness[MAX_WORKERS];
 };
@@ -97,7 +98,8 @@ struct storage {
     uint32_t descriptor_count, descriptor_limit;
     uint64_t stale_epochs_seen;
     int (*witness_sockets)[2]; /* by worker; NULL in a backend */
-    void **write_locks;        /* the file worker's, by file */
+    void **write_locks;        /* the launcher's and the file worker's, by file */
+    int lock_sockets[2];
 };
 
 void storage_layout(struct storage *self, struct layout *layout, struct member *member);
@@ -163,6 +165,9 @@ void storage_retire(struct storage *self, file_id file);
 /* A file is looked for under both names, so it can be found on either side of a rename. */
 void storage_offer_name(struct storage *self, file_id file, const char *path);
 void storage_adopt_name(struct storage *self, file_id file, const char *path);
+
+/* Wakes the workers to close their stale descriptors, which hold a flock and an unlinked file's space. */
+void storage_recall_descriptors(struct storage *self);
 
 /* Under the claim, with no clean page cached: believes the disk again. */
 void storage_adopt_survey(struct storage *self, file_id file, const struct file_survey *survey);

@@ -7,10 +7,12 @@
 #include "storage/descriptors.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 /* Bits of `unsynced`. Segments share theirs, which at worst syncs one that is clean. */
@@ -235,6 +237,9 @@ sync_parts(struct storage *self, struct subject subject, AO_t parts)
         if (parts & segment_bit(segment)) {
             int fd = descriptors_get(self, file, segment, ACCESS_BUFFERED);
 
+            /* The entry may be another file's by now, whose failure would be put down to this one. */
+            if (word_load(&self->files[file].generation) != subject.generation)
+                return 0;
             status = fd < 0 ? fd : sync_before_witness(self, subject, fd);
         }
     }
@@ -281,12 +286,20 @@ sync_file(struct storage *self, file_id file, bool thorough)
     return status;
 }
 
-/* Waiting on a range that holds no page returns at once, with any error that is due to this descriptor. */
+/*
+ * Waiting on a range that holds no page returns at once, with any error that is due to this descriptor. But
+ * overlayfs keeps that error in the file beneath, which only a real sync reaches.
+ */
 static int
 ask(int witness)
 {
-    return sync_file_range(witness, (off_t) LARGEST_FILE_BYTES, 1, SYNC_FILE_RANGE_WAIT_BEFORE) == 0 ? 0
-                                                                                                     : errno;
+    struct statfs system;
+    bool stacked = fstatfs(witness, &system) != 0 || system.f_type == OVERLAYFS_SUPER_MAGIC;
+    int result = stacked
+                     ? fdatasync(witness)
+                     : sync_file_range(witness, (off_t) LARGEST_FILE_BYTES, 1, SYNC_FILE_RANGE_WAIT_BEFORE);
+
+    return result == 0 ? 0 : errno;
 }
 
 void

@@ -13,22 +13,27 @@ enum {
 bool
 background_writer_is_wanted(const struct bufmgr *self)
 {
-    return word_load(&self->clock->writer_wanted) || word_load(&self->storage->table->has_orphans);
+    return word_load(&self->clock->writer_wanted) || word_load(&self->storage->table->orphanings);
 }
 
+/* The counts go back to 0 only after the work, and only if they have not moved, so a death loses nothing. */
 static void
 write_orphans(struct bufmgr *self)
 {
     struct storage *storage = self->storage;
+    AO_t all = word_load(&storage->table->orphanings);
 
-    word_publish(&storage->table->has_orphans, false);
     for (file_id file = 0; file < storage_entries_used(storage); file++) {
-        if (!word_load(&storage->files[file].orphaned))
+        AO_t orphanings = word_load(&storage->files[file].orphanings);
+
+        if (!orphanings)
             continue;
-        word_publish(&storage->files[file].orphaned, false);
         if (writeback_file(self, file) < 0)
             member_log(self->member, "background write failed: %s", error_message());
+        if (!word_swap_if(&storage->files[file].orphanings, orphanings, 0))
+            return;
     }
+    word_swap_if(&storage->table->orphanings, all, 0);
 }
 
 /* Of the next buffers, those that the hand would take if they were clean. */
@@ -57,7 +62,7 @@ background_writer_round(struct bufmgr *self, struct background_writer *writer)
     struct dirty_page pages[ROUND_BUFFERS];
 
     aio_step_aside(self->aio);
-    if (word_load(&self->storage->table->has_orphans))
+    if (word_load(&self->storage->table->orphanings))
         write_orphans(self);
 
     uint64_t lead = min_u64(self->buffers / 4, LONGEST_LEAD);

@@ -79,21 +79,28 @@ checkpoint(struct bufmgr *self, const struct pace *pace, bool thorough)
 {
     struct storage *storage = self->storage;
     struct first_error error = {0};
+    struct first_error lost_file = {0}; /* reported only if nothing else is: waiting will not cure it */
 
     for (file_id file = 0; file < storage_entries_used(storage); file++) {
         uint64_t generation = word_load(&storage->files[file].generation);
 
-        if (writeback_is_owed(self, file))
-            first_error_note(&error, excuse_if_gone(self, file, generation, write_file(self, file, pace)));
+        int status = writeback_is_owed(self, file)
+                         ? excuse_if_gone(self, file, generation, write_file(self, file, pace))
+                         : 0;
+
+        first_error_note(status == -ESTALE ? &lost_file : &error, status);
     }
     for (file_id file = 0; file < storage_entries_used(storage); file++) {
         uint64_t generation = word_load(&storage->files[file].generation);
 
-        if (sync_is_owed(storage, file) || (thorough && word_load(&storage->files[file].never_synced)))
-            first_error_note(&error,
-                             excuse_if_gone(self, file, generation, sync_file(storage, file, thorough)));
+        bool owed =
+            sync_is_owed(storage, file) || (thorough && word_load(&storage->files[file].never_synced));
+        int status = owed ? excuse_if_gone(self, file, generation, sync_file(storage, file, thorough)) : 0;
+
+        first_error_note(status == -ESTALE ? &lost_file : &error, status);
     }
     first_error_note(&error, sync_check_pool(storage));
+    first_error_note(&error, first_error_raise(&lost_file));
     member_count(self->member, COUNT_CHECKPOINTS, error.status == 0);
     return first_error_raise(&error);
 }

@@ -72,7 +72,9 @@ entry_make_way(struct bufmgr *self, struct call *call, file_id file)
 
     if (status != -EBUSY)
         return status;
-    return fail(EINVAL, "%s is open or cached with other format flags (%s); evict and close it first",
+    return fail(EINVAL,
+                "%s is open or cached with other format flags (%s), or as a segmented file of another name; "
+                "evict and close it first",
                 storage_name(self->storage, file),
                 format & PP_POSTGRES                     ? "PP_POSTGRES"
                 : format == (PP_SEGMENTED | PP_CHECKSUM) ? "PP_SEGMENTED | PP_CHECKSUM"
@@ -145,8 +147,8 @@ entry_find_room(struct bufmgr *self, struct call *call, file_id *file)
 
     int status = entry_retire(self, call, *file);
 
-    /* If its sync fails, the next try takes another. */
-    if (call->needs_sync == *file)
+    /* If its sync fails, or a stopped backend is in the way, the next try takes another. */
+    if (status == -EAGAIN)
         word_store(&self->storage->files[*file].last_opened, word_add(&self->storage->table->clock, 1));
     return status == -EBUSY ? -EAGAIN : status; /* opened just now: choose another */
 }

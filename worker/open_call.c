@@ -10,11 +10,21 @@
 #include "worker/entries.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
     PHASE_CREATING = 1
 };
+
+/* With `even_if_open` it cannot have dirty pages, and those who have it open see it as after a pp_evict. */
+static int
+seize(struct bufmgr *self, struct call *call, file_id file, bool even_if_open)
+{
+    int status = even_if_open ? call_claim(self->aio, call, file) : entry_seize(self, call, file);
+
+    return status == 0 && even_if_open ? drop_prepare(self, call, file, 0) : status;
+}
 
 /* Dirty pages are kept: they would have been written over the file a little sooner or later anyway. */
 static int
@@ -22,16 +32,18 @@ refresh(struct bufmgr *self, struct call *call, file_id file)
 {
     struct storage *storage = self->storage;
     struct file_entry *entry = &storage->files[file];
+    bool newly_locked = word_load(&entry->newly_locked);
     struct file_survey survey;
 
-    if (storage_openers(storage, file) > 0 || (segments_survey_entry(storage, file, &survey) == 0 &&
-                                               !segments_changed_outside(storage, file, &survey)))
+    if ((storage_openers(storage, file) > 0 && !newly_locked) ||
+        (segments_survey_entry(storage, file, &survey) == 0 &&
+         !segments_changed_outside(storage, file, &survey)))
         return 0;
 
     /* It may only have been a write of our own. Look again with those held back. */
-    int status = entry_seize(self, call, file);
+    int status = seize(self, call, file, newly_locked);
 
-    if (status == -EBUSY)
+    if (status == -EBUSY && !newly_locked)
         return 0;
     if (status == 0)
         status = segments_survey_entry(storage, file, &survey);
@@ -93,6 +105,24 @@ enter_in_table(struct bufmgr *self, struct call *call, unsigned format, file_id 
     return status < 0 ? status : 0;
 }
 
+/* A segmented file's name says where its segments are, so a link under another name is not the same file. */
+static bool
+entry_suits(const struct storage *storage, file_id file, const char *path, unsigned format)
+{
+    char known[PATH_BYTES];
+
+    if (word_load(&storage->files[file].format) != format)
+        return false;
+    if (!(format & PP_SEGMENTED) || strcmp(basename(path), basename(storage_name(storage, file))) == 0)
+        return true;
+
+    int probe = descriptors_probe(storage, file, known);
+
+    if (probe >= 0)
+        close(probe);
+    return probe == -ESTALE;
+}
+
 int
 open_call_run(void *context, struct call *call)
 {
@@ -106,20 +136,20 @@ open_call_run(void *context, struct call *call)
         return status;
 
     file_id file = status == 0 ? storage_find(storage, &facts.identity) : NO_FILE;
+    bool known = file != NO_FILE && entry_suits(storage, file, call->paths[0], format);
 
-    if (file != NO_FILE && word_load(&storage->files[file].format) == format) {
+    if (known)
         storage_adopt_name(storage, file, call->paths[0]);
-        status = refresh(self, call, file);
-    } else if (file == NO_FILE || (status = entry_make_way(self, call, file)) == 0) {
+    else if (file == NO_FILE || (status = entry_make_way(self, call, file)) == 0)
         status = enter_in_table(self, call, format, &file);
-    }
-    if (status == 0 && !(call->flags & PP_RDONLY))
-        status = write_lock_take(storage, file);
-    if (status < 0)
+    if (status < 0 || (!(call->flags & PP_RDONLY) && (status = write_lock_take(storage, file)) < 0))
         return status;
 
     struct file_entry *entry = &storage->files[file];
 
+    if ((known || word_load(&entry->newly_locked)) && (status = refresh(self, call, file)) < 0)
+        return status;
+    word_store(&entry->newly_locked, false);
     if (word_load(&call->phase) == PHASE_CREATING)
         sync_note_name(storage, file);
     if (call->flags & PP_NO_FD)

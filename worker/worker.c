@@ -17,12 +17,15 @@ role_of(const struct bufmgr *self)
     return member_worker_role(self->member, self->member->slot);
 }
 
-int
+void
 worker_join(struct bufmgr *self)
 {
     file_calls_register(self);
     name_calls_register(self);
-    return role_of(self) == ROLE_FILE_WORKER ? write_locks_init(self->storage) : 0;
+    if (role_of(self) == ROLE_FILE_WORKER)
+        write_locks_tidy(self->storage);
+    else
+        write_locks_free(self->storage);
 }
 
 static bool

@@ -4,7 +4,7 @@
 
 #include "worker/checkpoint.h"
 
-int worker_join(struct bufmgr *self);
+void worker_join(struct bufmgr *self);
 /* Does its slot's job until it is dismissed, or the launcher is dead. */
 void worker_run(struct bufmgr *self, struct checkpoint_board *board);
 
