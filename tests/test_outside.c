@@ -156,7 +156,6 @@ START_TEST(evict_takes_up_a_change_to_an_open_file)
 }
 END_TEST
 
-/* On ext4 the new file gets the old one's inode number at once. */
 START_TEST(a_file_that_is_deleted_and_made_again_gets_none_of_the_old_pages)
 {
     if (_i) {
@@ -164,9 +163,6 @@ START_TEST(a_file_that_is_deleted_and_made_again_gets_none_of_the_old_pages)
     } else {
         put_on_disk("f", "a8192");
         assert_at_next_open("f", PP_RDONLY, "a8192");
-        small_pool_end(backend);
-        backend = small_pool_start(NULL);
-        assert_at_next_open("f", PP_RDONLY | PP_NO_FD, "a8192");
     }
     ck_assert_int_eq(unlink("f"), 0);
     put_on_disk("f", "b8192");
@@ -313,6 +309,21 @@ START_TEST(a_no_fd_file_is_written_out_when_a_backend_that_has_it_open_goes)
 }
 END_TEST
 
+/* On ext4 the new file gets the old one's inode number at once. */
+START_TEST(a_handle_never_reads_a_file_that_was_made_in_place_of_its_own)
+{
+    pp_page page;
+
+    put_on_disk("f", "a8192");
+
+    pp_file *file = must_open(backend, "f", PP_RDONLY);
+
+    ck_assert_int_eq(unlink("f"), 0);
+    put_on_disk("f", "b8192");
+    assert_fails(pp_pin(file, 0, 0, &page), ESTALE, "f, block 0");
+}
+END_TEST
+
 Suite *
 test_suite(void)
 {
@@ -334,5 +345,6 @@ test_suite(void)
     tcase_add_test(tcase, a_second_pool_cannot_write_the_same_file);
     tcase_add_loop_test(tcase, posix_locks_survive_every_use_of_a_no_fd_file, 0, 2);
     tcase_add_test(tcase, a_no_fd_file_is_written_out_when_a_backend_that_has_it_open_goes);
+    tcase_add_test(tcase, a_handle_never_reads_a_file_that_was_made_in_place_of_its_own);
     return suite;
 }

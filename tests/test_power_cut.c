@@ -383,6 +383,21 @@ START_TEST(a_file_that_left_the_table_is_covered_by_the_next_checkpoint)
 }
 END_TEST
 
+START_TEST(a_sync_covers_the_directories_above_its_file)
+{
+    start_recording();
+    ck_assert_int_eq(mkdir("sub", 0700), 0);
+
+    pp_backend *backend = small_pool_start(NULL);
+
+    assert_ok(pp_sync(must_open(backend, "sub/a", PP_CREATE)));
+    empty_directory("cut");
+    ck_assert(copy_survivors(".", NULL));
+    ck_assert_uint_eq(recorded(number_of("sub"))->size, 1);
+    small_pool_end(backend);
+}
+END_TEST
+
 Suite *
 test_suite(void)
 {
@@ -393,5 +408,6 @@ test_suite(void)
     tcase_add_loop_test(tcase, the_cuts_notice_if_files_or_directories_are_not_synced, 0, 2);
     tcase_add_loop_test(tcase, the_first_sync_covers_what_an_earlier_writer_left_unsynced, 0, 2);
     tcase_add_test(tcase, a_file_that_left_the_table_is_covered_by_the_next_checkpoint);
+    tcase_add_test(tcase, a_sync_covers_the_directories_above_its_file);
     return suite;
 }

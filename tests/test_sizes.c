@@ -2,15 +2,19 @@
 #include "tests/support/writing.h"
 #include "tests/write/intercept.h"
 
+#include "proc/backend.h"
+
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 static pp_backend *backend;
 
 static void
 start(void)
 {
+    intercept_start();
     intercept_replace_syncs(NULL);
     backend = small_pool_start(NULL);
 }
@@ -345,6 +349,60 @@ START_TEST(writes_below_a_cut_survive_racing_truncates_and_evicts)
 }
 END_TEST
 
+static int
+truncate_to_5000(pp_file *file)
+{
+    return pp_truncate(file, 5000);
+}
+
+/* Opening would wait for the truncate too, so this child opens the file before it begins. */
+static int
+pin_or_flush_during_truncate(void *flushes)
+{
+    pp_backend *own = pool_attach();
+    pp_file *file = must_open(own, "f", 0);
+    pp_page page;
+
+    must_write(file, 0, 3 * PAGE, 'x');
+    intercept_await_held();
+    if (*(bool *) flushes)
+        assert_ok(pp_flush(file));
+    else
+        assert_fails(pp_pin(file, 2, 0, &page), ERANGE, "f, block 2");
+    return pp_detach(own);
+}
+
+START_TEST(pins_and_writes_wait_for_a_truncate_that_has_begun)
+{
+    const struct member *member = &backend->pool.member;
+    bool flushes = _i;
+    bool waiting = false;
+
+    put_on_disk("f", "a12288");
+
+    pid_t latecomer = child_start(pin_or_flush_during_truncate, &flushes);
+
+    pool_await_stat("commits", 3);
+    pool_await_stat("pinned_buffers", 0);
+    intercept_hold_next(ON_TRUNCATE);
+
+    pid_t truncater = start_call(truncate_to_5000, "f");
+
+    /* The one to wait is the worker that flushes, or the latecomer, which has the second slot. */
+    for (; !waiting; test_pause()) {
+        ck_assert_int_eq(waitpid(latecomer, NULL, WNOHANG), 0);
+        for (uint32_t slot = 0; slot < member->slot_count; slot++)
+            waiting |= (flushes ? slot >= member->max_backends : slot == 1) &&
+                       wait_key_kind(word_load(&member->waits[slot])) == WAIT_IO;
+    }
+    ck_assert_uint_eq(intercept_count(ON_WRITE), 0);
+    intercept_let_go();
+    child_join(truncater);
+    child_join(latecomer);
+    assert_everywhere(must_open(backend, "f", 0), "x5000");
+}
+END_TEST
+
 Suite *
 test_suite(void)
 {
@@ -365,5 +423,6 @@ test_suite(void)
     tcase_add_test(tcase, a_segmented_file_is_cut_and_grown_across_its_segments);
     tcase_add_test(tcase, evict_writes_and_drops_one_files_pages_unless_one_is_pinned);
     tcase_add_test(tcase, writes_below_a_cut_survive_racing_truncates_and_evicts);
+    tcase_add_loop_test(tcase, pins_and_writes_wait_for_a_truncate_that_has_begun, 0, 2);
     return suite;
 }

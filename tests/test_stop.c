@@ -357,6 +357,25 @@ START_TEST(pp_run_saves_what_its_backends_committed_or_says_why_not)
 }
 END_TEST
 
+START_TEST(a_commit_that_found_the_pool_open_just_before_a_stop_is_refused)
+{
+    pp_backend *backend = small_pool_start(NULL);
+    struct bufmgr *bufmgr = &backend->pool.bufmgr;
+    const struct lifeline *gate = bufmgr->gate;
+    struct lifeline gate_as_last_seen;
+    pp_page page = must_pin(must_make(backend, "f", "a100"), 0, PP_EXCLUSIVE);
+
+    must_edit(&page, 0, 10, 'x');
+    memcpy(&gate_as_last_seen, gate, sizeof *gate);
+    pool_stop();
+    bufmgr->gate = &gate_as_last_seen;
+    assert_fails(pp_commit(backend), ESHUTDOWN, "stopped");
+    bufmgr->gate = gate;
+    assert_on_disk("f", "a100");
+    assert_ok(pp_detach(backend));
+}
+END_TEST
+
 static void
 start_intercepting(void)
 {
@@ -383,5 +402,6 @@ test_suite(void)
     tcase_add_loop_test(tcase, sigterm_and_sigint_act_as_a_stop_even_if_the_workers_get_them_too, 0, 2);
     tcase_add_test(tcase, a_stop_waits_for_a_truncate_that_has_begun);
     tcase_add_test(tcase, pp_run_saves_what_its_backends_committed_or_says_why_not);
+    tcase_add_test(tcase, a_commit_that_found_the_pool_open_just_before_a_stop_is_refused);
     return suite;
 }
