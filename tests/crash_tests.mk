@@ -5,7 +5,7 @@ KILL_ROUNDS_LIBS = -Wl,-z,now,--wrap=clock_gettime,--wrap=sem_clockwait,--wrap=r
 
 $(BUILD)/tests/test_every_instruction: TEST_LIBS += $(KILL_ROUNDS_LIBS)
 $(BUILD)/tests/test_backend_death: TEST_LIBS += -Wl,--wrap=storage_reclaim
-$(BUILD)/tests/test_worker_death_in_calls: TEST_LIBS += -Wl,--wrap=fdatasync,--wrap=fsync
+$(BUILD)/tests/test_worker_death_in_calls: TEST_LIBS += -Wl,--wrap=fdatasync,--wrap=fsync,--wrap=call_execute
 $(BUILD)/tests/test_worker_death: TEST_LIBS += -Wl,--wrap=fdatasync,--wrap=sync_file_range
 $(BUILD)/tests/test_launcher_death: TEST_LIBS += -Wl,--wrap=fdatasync,--wrap=flock,--wrap=dirty_map_mark
 $(BUILD)/tests/test_death_in_the_kernel: TEST_LIBS += -Wl,--wrap=ring_peek

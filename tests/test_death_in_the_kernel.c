@@ -5,6 +5,7 @@
  * the pool that is a disk which takes as long as the test likes.
  */
 #include "aio/ring.h"
+#include "proc/control.h"
 #include "tests/support/deaths.h"
 
 #include <signal.h>
@@ -196,6 +197,13 @@ flush_data(pp_backend *own, pp_file *file)
     return pp_flush(file);
 }
 
+static int
+ask_for_checkpoint(pp_backend *own, pp_file *file)
+{
+    (void) own, (void) file;
+    return control_checkpoint(test_dir());
+}
+
 static void
 commit_every_other_block(uint64_t value)
 {
@@ -224,16 +232,20 @@ START_TEST(a_block_is_not_written_again_until_a_dead_workers_write_of_it_has_end
     process_freeze(slot_pid(backend, IO_WORKER_SLOT));
     commit_every_other_block(2);
     worker_replace(backend, IO_WORKER_SLOT);
+
+    struct actor checkpointer = actor_start(ask_for_checkpoint);
+
     await_many_looks();
-    ck_assert(!actor_is_done(&flusher));
+    ck_assert(!actor_is_done(&flusher) && !actor_is_done(&checkpointer));
     ck_assert_uint_ne(word_on_disk("data", 0), 2);
 
     word_store(&shared->disk_is_stuck, false);
     ck_assert_int_eq(actor_result(&flusher), 0);
-    assert_ok(pp_flush(data));
+    ck_assert_int_eq(actor_result(&checkpointer), 0);
     for (pp_block block = 0; block < 8; block += 2)
         ck_assert_uint_eq(word_on_disk("data", block), 2);
     child_kill(flusher.pid);
+    child_kill(checkpointer.pid);
     pool_assert_idle();
     assert_ok(pp_detach(backend));
     pool_stop();

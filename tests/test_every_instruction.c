@@ -286,7 +286,7 @@ static const struct kill_path paths[] = {
     {"pp_pwrite past the end", fill_new_bytes, .run = write_past_the_end,
      .changes = {{1, DATA_BYTES + SMALL_PAGE, SMALL_PAGE, NEW_BYTE},
                  {2, DATA_BYTES + 2 * SMALL_PAGE, PARTIAL_BYTES, NEW_BYTE}}},
-    {"a miss with eviction", .run = read_first_page, .figure = "evictions", .modes = SYNC},
+    {"a miss with eviction", .run = read_first_page, .figure = "evictions", .modes = SYNC | SYNC_DIRECT},
     {"a miss that evicts a dirty page", load_last_page, leave_only_a_dirty_buffer, read_second_page,
      .changes = {EDIT_OF(0)}, .figure = "writes", .modes = WORKER},
     {"a split read", load_second_page, .run = prefetch_around_a_cached_page, .figure = "splits_later_cached",
