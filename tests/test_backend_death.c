@@ -103,8 +103,8 @@ hold_things_and_go(pp_backend *own, pp_file *file)
     int status = hold_things(own, file);
     pid_t child = forks_first ? fork() : -1;
 
-    while (child == 0)
-        pause();
+    if (child == 0)
+        _exit(pause());
     shared->forked_child = child;
     word_store(&shared->may_go, 1);
     await_that(word_load(&shared->may_go) == 2);

@@ -337,7 +337,8 @@ test_suite(void)
     for (int half = 0; half < 2; half++) {
         TCase *tcase = test_case(suite, half ? "odd" : "even");
 
-        tcase_set_timeout(tcase, 3600);
+        if (deaths_are_exhaustive())
+            tcase_set_timeout(tcase, 3600);
         for (int i = half; i < count; i += 2)
             tcase_add_loop_test(tcase, a_kill_after_any_instruction_leaves_the_pool_whole, i, i + 1);
     }

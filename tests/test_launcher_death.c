@@ -207,13 +207,6 @@ lock_first_page(pp_backend *own, pp_file *file)
     return pp_pin(file, 0, PP_EXCLUSIVE, &page);
 }
 
-static int
-sync_data(pp_backend *own, pp_file *file)
-{
-    (void) own;
-    return pp_sync(file);
-}
-
 static void
 kill_whole_pool(void)
 {
@@ -231,7 +224,7 @@ START_TEST(backends_asleep_on_a_lock_or_a_call_get_eshutdown)
     word_store(&shared->syncs_are_held, true);
 
     struct actor locker = actor_start(lock_first_page);
-    struct actor syncer = actor_start(sync_data);
+    struct actor syncer = actor_start(act_by_syncing);
 
     slot_await_sleep(backend, locker.slot, WAIT_CONTENT_LOCK);
     await_that(word_load(&shared->syncer));

@@ -1,5 +1,6 @@
 /* test_worker_death.c - each kind of worker is replaced, and a syncer's death hides no failed fsync. */
 #include "proc/control.h"
+#include "proc/launcher.h"
 #include "tests/support/deaths.h"
 
 #include <fcntl.h>
@@ -29,6 +30,7 @@ static struct {
     int answer;        /* that it died with */
     int witness_error; /* a mock of the kernel's, or 0 */
     unsigned syncs;
+    AO_t syncs_are_held, sync_has_begun;
 } * shared;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
@@ -38,6 +40,9 @@ __typeof__(sync_file_range) __real_sync_file_range, __wrap_sync_file_range;
 int
 __wrap_fdatasync(int fd)
 {
+    word_store(&shared->sync_has_begun, true);
+    await_that(!word_load(&shared->syncs_are_held));
+
     int result = __real_fdatasync(fd);
 
     shared->syncs++;
@@ -146,6 +151,56 @@ START_TEST(a_sync_whose_worker_dies_is_made_again)
     ck_assert_uint_eq(shared->syncs, 2);
     ck_assert_uint_eq(pool_stat("workers_restarted"), 1);
     stop();
+}
+END_TEST
+
+START_TEST(a_dead_backends_long_sync_does_not_hold_up_the_next_backends_open)
+{
+    zero_file("data", BLOCKS);
+    start();
+    word_store(&shared->syncs_are_held, true);
+
+    struct actor syncer = actor_start(act_by_syncing);
+
+    await_that(word_load(&shared->sync_has_begun));
+    child_kill(syncer.pid);
+    pool_await_stat("backends", 1);
+
+    struct actor next = actor_start(act_by_syncing);
+
+    word_store(&shared->syncs_are_held, false);
+    ck_assert_int_eq(actor_result(&next), 0);
+    child_kill(next.pid);
+    stop();
+}
+END_TEST
+
+static int
+launch_with_a_full_stderr(void *arg)
+{
+    int ends[2];
+
+    (void) arg;
+    if (pipe2(ends, O_NONBLOCK) != 0)
+        return 1;
+    while (write(ends[1], "x", 1) == 1)
+        continue;
+    return fcntl(ends[1], F_SETFL, 0) != 0 || dup2(ends[1], STDERR_FILENO) < 0 ||
+           launcher_run(&(struct launch){test_dir(), SETTINGS(SMALL_POOL), .log_to_stderr = true}) != 0;
+}
+
+START_TEST(a_launcher_whose_stderr_is_full_still_reclaims)
+{
+    shared = shared_alloc(sizeof *shared);
+    zero_file("data", BLOCKS);
+    launcher = child_start(launch_with_a_full_stderr, NULL);
+    await_that(pp_attach(test_dir(), &backend) == 0);
+    child_kill(actor_run(act_by_syncing).pid);
+    worker_replace(backend, IO_WORKER_SLOT);
+    pool_await_stat("backends_reclaimed", 1);
+    assert_ok(pp_detach(backend));
+    assert_ok(control_stop(test_dir(), false));
+    child_join(launcher);
 }
 END_TEST
 
@@ -266,6 +321,8 @@ test_suite(void)
                         LAUNCHER_SLOT);
     tcase_add_test(tcase, a_worker_that_another_signal_ends_is_replaced);
     tcase_add_loop_test(tcase, a_sync_whose_worker_dies_is_made_again, 0, 2);
+    tcase_add_test(tcase, a_dead_backends_long_sync_does_not_hold_up_the_next_backends_open);
+    tcase_add_test(tcase, a_launcher_whose_stderr_is_full_still_reclaims);
     tcase_add_loop_test(tcase, a_dead_syncers_witness_is_believed, 0, 2);
     tcase_add_test(tcase, the_heir_asks_the_witness_if_the_launcher_is_dead_too);
     tcase_add_loop_test(tcase, a_syncer_that_dies_with_the_kernels_only_report_of_an_error_does_not_hide_it,

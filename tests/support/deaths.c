@@ -254,3 +254,10 @@ actor_run(actor_fn *act)
     ck_assert_int_eq(actor_result(&actor), 0);
     return actor;
 }
+
+int
+act_by_syncing(pp_backend *backend, pp_file *file)
+{
+    (void) backend;
+    return pp_sync(file);
+}

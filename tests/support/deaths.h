@@ -68,6 +68,8 @@ struct actor {
 };
 
 typedef int actor_fn(pp_backend *backend, pp_file *file);
+actor_fn act_by_syncing;
+
 /* Returns once it has the file open. */
 struct actor actor_start(actor_fn *act);
 bool actor_is_done(const struct actor *actor);

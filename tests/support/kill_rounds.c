@@ -118,7 +118,7 @@ static void
 report_hang(int signal)
 {
     (void) signal;
-    round_failed("it hangs"); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it only prints and exits */
+    round_failed("it hangs");
 }
 
 static void
@@ -385,7 +385,7 @@ be_survivor(pp_backend *backend, int index, void *arg)
     (void) arg;
     if (index != SURVIVOR_SLOT)
         return 0;
-    (void) signal(SIGALRM, report_hang);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = report_hang}, NULL);
     survivor.backend = backend;
     stepper.on_call = wake_victim;
     require(pp_open(backend, "data", 0, &survivor.data) == 0);

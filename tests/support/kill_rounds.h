@@ -52,6 +52,6 @@ void commits_acknowledged(unsigned count);
 _Noreturn void round_failed(const char *what);
 
 /* Prints how many kills it made. `mode` is NULL for the default one. */
-void kill_along(const struct kill_path *path, const struct io_mode *mode);
+void kill_along(const struct kill_path *chosen, const struct io_mode *mode);
 
 #endif
