@@ -237,7 +237,8 @@ tear_down(struct launcher *self, int dir_fd)
     if (self->segment_fd >= 0)
         write_locks_free(&pool->storage);
     descriptor_close(&self->lock_fd);
-    peers_answer_stops(self, first_error_raise(&self->outcome));
+    if (self->peer_count > 0)
+        peers_answer_stops(self, first_error_raise(&self->outcome));
     peers_free(self);
     if (self->holds_lifelines) {
         children_reap(self, true);
