@@ -153,8 +153,11 @@ enum aio_start {
     AIO_START_NOW,     /* the caller is about to wait for it */
     AIO_START_IF_SLOW, /* in the background, unless the kernel's cache can serve it at once */
     AIO_START_BACKGROUND,
+    AIO_START_BY_WORKER, /* the kernel has it, and a worker on a spare processor can do the copying */
 };
 
+/* Would AIO_START_BY_WORKER take a processor that no backend wants? */
+bool aio_has_spare_processor(const struct aio *self);
 /* May leave it staged in this process's ring: aio_submit() before blocking, or running the user's code. */
 void aio_start(struct aio *self, aio_ref ref, enum aio_start how);
 void aio_submit_staged(struct aio *self);

@@ -25,6 +25,15 @@ method_prepare(struct aio *self, uint32_t index, bool lasting, struct transfer *
     return false;
 }
 
+bool
+aio_has_spare_processor(const struct aio *self)
+{
+    const struct roster *roster = self->member->roster;
+
+    return self->member->settings.io_method != IO_METHOD_SYNC &&
+           word_load(&roster->backends) < word_load(&roster->processors);
+}
+
 void
 aio_start(struct aio *self, aio_ref ref, enum aio_start how)
 {
@@ -38,7 +47,7 @@ aio_start(struct aio *self, aio_ref ref, enum aio_start how)
         handle_complete(self, index, 0); /* wholly in the part of the file that is not yet on disk */
         return;
     }
-    if (!handle_may_run(self, index, 0)) {
+    if (how == AIO_START_BY_WORKER || !handle_may_run(self, index, 0)) {
         worker_method_start(self, index, how == AIO_START_NOW);
         return;
     }

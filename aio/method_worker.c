@@ -6,8 +6,11 @@
 #include "aio/ring.h"
 #include "aio/serve.h"
 
+#include <sched.h>
+
 enum {
-    PAGES_BATCH = 64
+    PAGES_BATCH = 64,
+    LINGER_US = 30
 };
 
 void
@@ -32,25 +35,39 @@ ring_is_busy(const struct aio *self)
 
 /* While this key is up, backends leave new reads to this worker and wake no other. */
 static void
-show_minding_ring(const struct aio *self, bool minding)
+show_attentive(const struct aio *self, bool attentive)
 {
     AO_t *shown = &self->member->waits[self->member->slot];
-    wait_key key = minding ? wait_key_of(WAIT_OWN_RING, 0) : 0;
+    wait_key key = attentive ? wait_key_of(WAIT_READS, 0) : 0;
 
     if (word_load(shown) != key)
         word_publish(shown, key);
 }
 
-void
-aio_step_aside(struct aio *self)
+static void
+leave_queues_to_others(struct aio *self)
 {
     aio_submit(self);
-    show_minding_ring(self, false);
+    show_attentive(self, false);
     for (enum aio_queue queue = 0; queue < AIO_QUEUES; queue++)
         if (serves(self, queue) && !queue_is_empty(self, queue))
             queue_wake_worker(self, queue, true);
+}
+
+void
+aio_step_aside(struct aio *self)
+{
+    leave_queues_to_others(self);
     while (ring_is_busy(self) && member_check_cancel(self->member) == 0)
         uring_method_await(self, self->own_ring, 0);
+}
+
+/* True if it is done, or in the ring. */
+static bool
+read_without_blocking(struct aio *self, uint32_t index, AO_t word)
+{
+    return (!self->member->settings.io_direct && sync_method_perform(self, index, true)) ||
+           (!(word & AIO_NOT_BY_RING) && uring_method_start(self, index));
 }
 
 static void
@@ -60,9 +77,16 @@ run_queued(struct aio *self, uint32_t index, AO_t word)
 
     if (AO_int_load(&handle->op) > AIO_WRITE)
         aio_step_aside(self);
-    if (handle_take(self, index, word, AIO_RUNNING) &&
-        !(handle->op == AIO_READ && !(word & AIO_NOT_BY_RING) && uring_method_start(self, index)))
-        handle_run(self, index);
+    if (!handle_take(self, index, word, AIO_RUNNING))
+        return;
+    if (handle->op == AIO_READ) {
+        show_attentive(self, true);
+        if (read_without_blocking(self, index, word))
+            return;
+    }
+    if (handle->op <= AIO_WRITE)
+        leave_queues_to_others(self);
+    handle_run(self, index);
 }
 
 static void
@@ -81,6 +105,18 @@ attend(struct aio *self, enum aio_queue queue, uint32_t index)
     handle_settle(self, index);
 }
 
+/* A stream's next read is due in microseconds, and sleeping would cost both sides more than that. */
+static bool
+expect_more_reads(const struct aio *self)
+{
+    if (queue_attentive_worker(self) != self->member->slot || !aio_has_spare_processor(self))
+        return false;
+    for (uint64_t deadline = clock_now() + LINGER_US * NS_PER_US; clock_now() < deadline; sched_yield())
+        if (aio_has_work(self))
+            return true;
+    return false;
+}
+
 bool
 aio_serve(struct aio *self)
 {
@@ -96,14 +132,16 @@ aio_serve(struct aio *self)
         aio_submit(self);
     }
 
-    bool minding = ring_is_busy(self) && serves(self, QUEUE_PAGES);
-
-    show_minding_ring(self, minding);
-    if (!ring_is_busy(self))
-        return worked;
-    if (!uring_method_reap(self, self->own_ring) && !worked)
-        uring_method_await(self, self->own_ring, 0);
-    return true;
+    if (ring_is_busy(self)) {
+        show_attentive(self, serves(self, QUEUE_PAGES));
+        if (!uring_method_reap(self, self->own_ring) && !worked)
+            uring_method_await(self, self->own_ring, 0);
+        return true;
+    }
+    if (worked || expect_more_reads(self))
+        return true;
+    show_attentive(self, false);
+    return false;
 }
 
 bool

@@ -29,18 +29,30 @@ queue_is_served_by(const struct member *member, uint32_t slot, enum aio_queue qu
     }
 }
 
+uint32_t
+queue_attentive_worker(const struct aio *self)
+{
+    const struct member *member = self->member;
+
+    for (uint32_t slot = member->max_backends; slot < member_file_worker_slot(member); slot++)
+        if (word_load(&member->waits[slot]) == wait_key_of(WAIT_READS, 0))
+            return slot;
+    return UINT32_MAX;
+}
+
 /* If none is idle, each will look at the queues before it next sleeps. */
 void
 queue_wake_worker(const struct aio *self, enum aio_queue queue, bool urgent)
 {
     const struct member *member = self->member;
-    uint32_t end = member_checkpointer_slot(member);
+    /* So that the reads which follow this one do not each wake another worker. */
+    wait_key next = urgent ? 0 : wait_key_of(WAIT_READS, 0);
 
-    for (uint32_t slot = member->max_backends; !urgent && slot < end; slot++)
-        if (word_load(&member->waits[slot]) == wait_key_of(WAIT_OWN_RING, 0))
-            return;
-    for (uint32_t slot = member->max_backends; slot < end; slot++)
-        if (queue_is_served_by(member, slot, queue) && wake_slot(member, slot, wait_key_of(WAIT_WORK, 0)))
+    if (!urgent && queue_attentive_worker(self) != UINT32_MAX)
+        return;
+    for (uint32_t slot = member->max_backends; slot < member_checkpointer_slot(member); slot++)
+        if (queue_is_served_by(member, slot, queue) &&
+            wake_slot_for(member, slot, wait_key_of(WAIT_WORK, 0), next))
             return;
 }
 

@@ -9,13 +9,16 @@
 
 #include "aio/aio.h"
 
-/* Sets the bit and sees that a worker will come. Unless it is urgent, one that is minding its ring will do.
+/* Sets the bit and sees that a worker will come. Unless it is urgent, one that is busy with reads will do.
  */
 void queue_post(struct aio *self, uint32_t index, bool urgent);
 /* Sets the bit and wakes nobody. */
 void queue_mark(struct aio *self, uint32_t index);
 bool queue_is_posted(const struct aio *self, uint32_t index);
 void queue_wake_worker(const struct aio *self, enum aio_queue queue, bool urgent);
+
+/* The first worker that shows WAIT_READS, or UINT32_MAX. */
+uint32_t queue_attentive_worker(const struct aio *self);
 
 bool queue_is_served_by(const struct member *member, uint32_t slot, enum aio_queue queue);
 bool queue_is_empty(const struct aio *self, enum aio_queue queue);

@@ -20,7 +20,7 @@ struct held {
  * -ESHUTDOWN leaves `held` usable. A copy of a page that was released is caught here unless the backend has
  * pinned its buffer again.
  */
-static inline __attribute__((always_inline)) int
+static ALWAYS_INLINE int
 unpack(const char *function, const pp_page *page, struct held *held)
 {
     *held = (struct held){0};
@@ -48,7 +48,7 @@ unpack(const char *function, const pp_page *page, struct held *held)
     return status;
 }
 
-static int
+static ALWAYS_INLINE int
 misuse(const struct held *held, const char *what)
 {
     return fail_page(held->bufmgr, word_load(&held->descriptor->tag), EINVAL, what);
@@ -133,7 +133,7 @@ pp_lock(pp_page *page, unsigned flags)
     return status;
 }
 
-static inline int
+static ALWAYS_INLINE int
 unlock_exclusive(const struct held *held)
 {
     int status = 0;
@@ -213,7 +213,7 @@ peek_slowly(pp_file *file, pp_block block, pp_view *view)
 {
     int status = file && view ? entry_check(file->bufmgr) : fail_null("pp_peek");
     buffer_id buffer;
-    AO_t version;
+    AO_t version = 0;
 
     if (status == 0 && (status = page_peek_slowly(file, block, &buffer, &version)) == 0)
         hand_out_view(file->bufmgr, buffer, version, view);
@@ -256,7 +256,7 @@ pp_view_valid(const pp_view *view)
     return view && view->opaque[0] && AO_load((const AO_t *) view->opaque[0]) == view->opaque[1];
 }
 
-static inline int
+static ALWAYS_INLINE int
 check_edit(const struct held *held, pp_block block, size_t offset, size_t length)
 {
     const struct bufmgr *self = held->bufmgr;

@@ -26,7 +26,7 @@ content_unlock_exclusive(struct bufmgr *self, buffer_id buffer)
 
 int content_finish_exclusive(struct bufmgr *self, buffer_id buffer, unsigned flags);
 
-static inline int
+static ALWAYS_INLINE int
 content_lock(struct bufmgr *self, buffer_id buffer, unsigned flags)
 {
     if (!(flags & PP_EXCLUSIVE) || (AO_load(&self->holder.stripe[buffer]) & self->holder.share) ||

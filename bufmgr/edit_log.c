@@ -200,7 +200,7 @@ grown_size(const struct cursor *cursor)
 
 /* Ends the edits, whichever way they went. A growth record is read first, so the size moves before its page.
  */
-static inline void
+static ALWAYS_INLINE void
 settle(struct bufmgr *self, struct edit_log *log, bool committed)
 {
     for (struct cursor cursor = cursor_at_top(log); cursor_step(&cursor);) {

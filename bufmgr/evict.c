@@ -144,6 +144,20 @@ consider(struct bufmgr *self, struct sweep *sweep, buffer_id buffer)
     return false;
 }
 
+/* Copying pages pushes the table out of the CPU's cache. The read that comes next hides these misses. */
+static void
+prefetch_next_victim(const struct bufmgr *self, buffer_id victim)
+{
+    if (victim + 3 >= self->buffers)
+        return;
+
+    uint32_t bucket = link_bucket(AO_load(&bufmgr_descriptor(self, victim + 1)->link));
+
+    if (bucket != UINT32_MAX)
+        __builtin_prefetch(&self->table.buckets[bucket]);
+    __builtin_prefetch(bufmgr_descriptor(self, victim + 3));
+}
+
 static bool
 sweep_pool(struct bufmgr *self, struct sweep *sweep, buffer_id *buffer)
 {
@@ -155,6 +169,8 @@ sweep_pool(struct bufmgr *self, struct sweep *sweep, buffer_id *buffer)
         *buffer = sweep->desperate ? (buffer_id) ((sweep->start + step) % self->buffers) : tick(self);
         taken = consider(self, sweep, *buffer);
     }
+    if (taken)
+        prefetch_next_victim(self, *buffer);
     /* If we are about to have them written ourselves, the writer would only race us for them. */
     if (sweep->dirty_count > 0 && (taken || self->buffers > 4 * CLEAN_BATCH))
         evict_wake_writer(self);

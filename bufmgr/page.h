@@ -13,7 +13,7 @@ int page_acquire_slowly(struct pp_file *file, pp_block block, unsigned flags, un
                         buffer_id *buffer);
 
 /* Pins a page with its contents, and locks it as `flags` ask. */
-static inline __attribute__((always_inline)) int
+static ALWAYS_INLINE int
 page_acquire(struct pp_file *file, pp_block block, unsigned flags, unsigned pin_flags, buffer_id *buffer)
 {
     struct bufmgr *self = file->bufmgr;

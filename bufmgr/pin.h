@@ -39,7 +39,7 @@ pin_release(struct bufmgr *self, buffer_id buffer)
  * The hit: a first pin of a valid page, and with `share` its shared lock, in one atomic write. Anything out
  * of the ordinary gives NO_BUFFER, and is left to pin_block().
  */
-static inline __attribute__((always_inline)) buffer_id
+static ALWAYS_INLINE buffer_id
 pin_cached(struct bufmgr *self, const struct pp_file *file, pp_block block, bool share, AO_t most_usage)
 {
     page_tag tag = file->first_tag | block;

@@ -11,6 +11,9 @@ enum {
     /* The fast path is a pipeline: this far ahead it fetches a block's bucket, and then its buffer. */
     BUCKET_LEAD = 16,
     BUFFER_LEAD = 8,
+    QUICK_READS_BEFORE_SHARING = 32,
+    SHARED_BACKLOG = 3, /* reads left to a worker; we do those beyond */
+    SHARED_LEAD_RUNS = 8,
     RESET_PATIENCE_MS = 100,
 };
 
@@ -158,18 +161,25 @@ account_pins(struct pp_stream *stream)
 }
 
 static bool
-may_start_io(struct pp_stream *stream)
+has_fewer_ios_than(struct pp_stream *stream, uint32_t limit)
 {
     uint32_t kept = 0;
 
-    if (stream->io_count < stream->max_ios)
+    if (stream->io_count < limit)
         return true;
     aio_poll(stream->bufmgr->aio);
     for (uint32_t i = 0; i < stream->io_count; i++)
         if (!aio_finished(stream->bufmgr->aio, stream->ios[i]))
             stream->ios[kept++] = stream->ios[i];
     stream->io_count = kept;
-    return kept < stream->max_ios;
+    return kept < limit;
+}
+
+/* A long scan of the kernel's cache is bound by copying, which a worker can share. */
+static bool
+shares_copying(const struct pp_stream *stream)
+{
+    return stream->quick_reads >= QUICK_READS_BEFORE_SHARING && aio_has_spare_processor(stream->bufmgr->aio);
 }
 
 /* How many named blocks, from the first that is not pinned, are neighbours. */
@@ -185,12 +195,20 @@ run_length(const struct pp_stream *stream)
     return length;
 }
 
-/* Reads that end at once gain from merging, but not from distance, which would only cool the CPU's cache. */
+/* Reads that end at once gain from merging, but little from distance, which cools the CPU's cache. */
 static void
 adjust_distance(struct pp_stream *stream)
 {
     const struct read *read = &stream->read;
-    uint64_t useful = read->io ? stream->max_distance : max_u64(stream->combine_limit, 2);
+
+    if (read->kind == RUN_ABSENT && read->how == AIO_START_IF_SLOW)
+        stream->quick_reads =
+            read->io ? 0 : stream->quick_reads + (stream->quick_reads < QUICK_READS_BEFORE_SHARING);
+
+    uint64_t useful = shares_copying(stream)
+                          ? max_u64(SHARED_LEAD_RUNS * (uint64_t) read->nblocks, stream->combine_limit)
+                      : read->io ? stream->max_distance
+                                 : max_u64(stream->combine_limit, 2);
 
     if (read->kind == RUN_CACHED || stream->distance > useful)
         stream->distance -=
@@ -236,7 +254,8 @@ start_head(struct pp_stream *stream)
         room > run && stream->distance > 1 && !(stream->ended && stream->pinned + run == stream->named);
 
     return start_run(stream, (uint32_t) min_u64(run, room),
-                     more_to_start && may_start_io(stream) ? AIO_START_IF_SLOW : AIO_START_NOW);
+                     more_to_start && has_fewer_ios_than(stream, stream->max_ios) ? AIO_START_IF_SLOW
+                                                                                  : AIO_START_NOW);
 }
 
 /* Starts the next run past the head, if it is as long as it will get and there is room for all of it. */
@@ -253,9 +272,12 @@ start_ahead(struct pp_stream *stream)
     uint32_t new_pins = run > forwarded ? run - forwarded : 0;
 
     if ((run < stream->combine_limit && stream->pinned + run == stream->named && !stream->ended) ||
-        !may_start_io(stream) || lookahead_allowance(stream->bufmgr, held + forwarded, new_pins) < new_pins)
+        !has_fewer_ios_than(stream, stream->max_ios) ||
+        lookahead_allowance(stream->bufmgr, held + forwarded, new_pins) < new_pins)
         return false;
-    if (start_run(stream, run, AIO_START_IF_SLOW) == 0)
+    bool share = shares_copying(stream) && has_fewer_ios_than(stream, SHARED_BACKLOG);
+
+    if (start_run(stream, run, share ? AIO_START_BY_WORKER : AIO_START_IF_SLOW) == 0)
         return true;
     /* Whatever went wrong shows again when that block is at the head. */
     stream->distance = held;

@@ -44,8 +44,9 @@ struct pp_stream {
     char *extras;
     uint64_t mask, head, pinned, named;
 
-    uint32_t distance; /* how far past the head to pin. At 1, with nothing pinned, the fast path runs. */
-    uint32_t streak;   /* how far past the head the fast path names blocks */
+    uint32_t distance;    /* how far past the head to pin. At 1, with nothing pinned, the fast path runs. */
+    uint32_t streak;      /* how far past the head the fast path names blocks */
+    uint32_t quick_reads; /* in a row, that the kernel served from its cache */
     uint32_t max_distance, combine_limit, max_ios;
     uint32_t counted_pins; /* of the backend's look-ahead */
 

@@ -10,6 +10,7 @@
 #include "storage/write_lock.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -93,6 +94,7 @@ static int
 open_pool(struct launcher *self)
 {
     struct member *member = &self->pool.member;
+    cpu_set_t processors;
     int status = member->settings.private_pool ? 0 : directory_open_socket_and_log(self);
 
     if (status < 0)
@@ -100,6 +102,8 @@ open_pool(struct launcher *self)
     member->log_to_stderr = self->launch->log_to_stderr;
     member_prepare_slot(member, member_launcher_slot(member), ROLE_LAUNCHER, getpid());
     member_join(member, member_launcher_slot(member));
+    if (sched_getaffinity(0, sizeof processors, &processors) == 0)
+        word_store(&member->roster->processors, (AO_t) CPU_COUNT(&processors));
     /* The kernel frees a dead owner's robust mutexes newest first: the gate is down before a worker notices.
      */
     lifeline_hold(&member->slots[member->slot].lifeline);

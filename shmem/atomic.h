@@ -17,6 +17,7 @@ enum {
     CACHE_LINE = 64
 };
 
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 

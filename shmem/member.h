@@ -60,6 +60,7 @@ struct roster {
     struct lifeline gate; /* held while the pool is open: stopping and dying look the same to a backend */
     AO_t slots_used;      /* no backend ever had a slot at or above this */
     AO_t backends;
+    AO_t processors;
     AO_t dismissed; /* the workers are to exit */
 };
 

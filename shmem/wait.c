@@ -60,7 +60,7 @@ wait_step(struct waiter *waiter, AO_t *flags, AO_t flag)
     /* Work comes in bursts. A worker spins with its key up, so that it is the one chosen, at no cost to
      * either. */
     for (int spins = wait_key_kind(waiter->key) == WAIT_WORK ? IDLE_SPINS : 0;
-         spins > 0 && word_load(&self->waits[self->slot]); spins--)
+         spins > 0 && word_load(&self->waits[self->slot]) == waiter->key; spins--)
         cpu_relax();
     /* A post, the timeout and a signal all mean the same: look again. */
     sem_clockwait(&self->slots[self->slot].semaphore, CLOCK_MONOTONIC, &until);
@@ -76,7 +76,7 @@ wait_end(struct waiter *waiter)
 
     if (waiter->spins_left > 0)
         return;
-    word_store(&self->waits[self->slot], 0);
+    word_swap_if(&self->waits[self->slot], waiter->key, 0);
     if (waiter->asleep_since && !is_idling(kind)) {
         member_count(self, kind == WAIT_IO ? COUNT_IO_WAITS : COUNT_LOCK_WAITS, 1);
         member_count(self, kind == WAIT_IO ? COUNT_IO_WAIT_NS : COUNT_LOCK_WAIT_NS,
@@ -86,9 +86,9 @@ wait_end(struct waiter *waiter)
 
 /* Taking the key down means that one waker posts, however many come before the sleeper runs. */
 bool
-wake_slot(const struct member *self, uint32_t slot, wait_key key)
+wake_slot_for(const struct member *self, uint32_t slot, wait_key key, wait_key next)
 {
-    if (word_load(&self->waits[slot]) != key || !word_swap_if(&self->waits[slot], key, 0))
+    if (word_load(&self->waits[slot]) != key || !word_swap_if(&self->waits[slot], key, next))
         return false;
     sem_post(&self->slots[slot].semaphore);
     return true;

@@ -26,7 +26,7 @@ enum wait_kind {
     WAIT_SYNC_LOCK, /* by file */
     WAIT_IO,        /* by handle */
     WAIT_WORK,      /* an idle worker */
-    WAIT_OWN_RING,  /* a worker that will look for work when its next I/O ends */
+    WAIT_READS,     /* a worker that is busy with reads, and will soon look for more without being woken */
     WAIT_TIMER,
 };
 
@@ -61,8 +61,15 @@ struct waiter wait_begin(const struct member *member, wait_key key, uint64_t dea
 int wait_step(struct waiter *waiter, AO_t *flags, AO_t flag);
 void wait_end(struct waiter *waiter);
 
-/* True if the slot was waiting for `key`. */
-bool wake_slot(const struct member *self, uint32_t slot, wait_key key);
+/* True if the slot was waiting for `key`. It then shows `next` until it says otherwise. */
+bool wake_slot_for(const struct member *self, uint32_t slot, wait_key key, wait_key next);
+
+static inline bool
+wake_slot(const struct member *self, uint32_t slot, wait_key key)
+{
+    return wake_slot_for(self, slot, key, 0);
+}
+
 void wake_all(const struct member *self, wait_key key);
 /* Whatever they wait for. */
 void wake_everyone(const struct member *self);

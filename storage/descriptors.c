@@ -148,6 +148,10 @@ open_segment(const struct storage *self, const struct cached_descriptor *wanted)
         fd = fail_errno("cannot open %s%s", segment_path, direct ? " for direct I/O" : "");
     close(probe);
 
+    /* Only the file's owner may, and it saves a little on every read. */
+    if (fd >= 0 && wanted->access == ACCESS_READ)
+        fcntl(fd, F_SETFL, O_NOATIME | (direct ? O_DIRECT : 0));
+
     /* Lasts as long as any write through this descriptor, even if we die first. See write_lock.h. */
     if (fd >= 0 && wanted->access != ACCESS_READ && flock(fd, LOCK_SH | LOCK_NB) != 0) {
         close(fd);

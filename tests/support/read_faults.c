@@ -1,4 +1,4 @@
-/* read_faults.c - stands between the pool and preadv2. */
+/* read_faults.c - stands between the pool and its reads. */
 #include "tests/support/read_faults.h"
 
 #include "tests/support/harness.h"
@@ -9,6 +9,8 @@ ssize_t real_read(int fd, const struct iovec *parts, int count, off_t offset,
                   int flags) __asm__("__real_preadv2");
 ssize_t faulty_read(int fd, const struct iovec *parts, int count, off_t offset,
                     int flags) __asm__("__wrap_preadv2");
+
+ssize_t faulty_plain_read(int fd, void *to, size_t bytes, off_t offset) __asm__("__wrap_pread");
 
 static struct read_faults *_Atomic installed;
 
@@ -57,4 +59,10 @@ faulty_read(int fd, const struct iovec *parts, int count, off_t offset, int flag
     if (before_bad > 0 && (size_t) before_bad < most)
         most = (size_t) before_bad;
     return read_at_most(fd, parts, count, offset, most);
+}
+
+ssize_t
+faulty_plain_read(int fd, void *to, size_t bytes, off_t offset)
+{
+    return faulty_read(fd, &(struct iovec){to, bytes}, 1, offset, 0);
 }

@@ -230,10 +230,15 @@ WRAP(ssize_t, preadv2, int fd, const struct iovec *parts, int count, off_t offse
     return fails(ON_READ) ? -1 : __real_preadv2(fd, parts, count, offset, flags);
 }
 
-WRAP(ssize_t, pwritev2, int fd, const struct iovec *parts, int count, off_t offset, int flags)
+WRAP(ssize_t, pread, int fd, void *to, size_t bytes, off_t offset)
 {
-    log_write((uint64_t) offset, parts, count);
-    return fails(ON_WRITE) ? -1 : __real_pwritev2(fd, parts, count, offset, flags);
+    return fails(ON_READ) ? -1 : __real_pread(fd, to, bytes, offset);
+}
+
+WRAP(ssize_t, pwrite, int fd, const void *from, size_t bytes, off_t offset)
+{
+    log_write((uint64_t) offset, &(struct iovec){(void *) from, bytes}, 1);
+    return fails(ON_WRITE) ? -1 : __real_pwrite(fd, from, bytes, offset);
 }
 
 /* A ring's I/O is failed by giving it no descriptor, and then putting the planned error in place of EBADF. */
