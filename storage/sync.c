@@ -82,6 +82,18 @@ sync_note_name(struct storage *self, file_id file)
     word_set(&self->files[file].sync.unsynced, UNSYNCED_NAME);
 }
 
+/* Without the flags that wait, this takes no error away from the fsync. */
+void
+sync_begin_early(struct storage *self, file_id file, pp_block first, pp_block last)
+{
+    uint64_t blocks = min_u64(last - first + 1, storage_blocks_in_segment(self, file, first));
+    struct place place;
+
+    if (descriptors_locate(self, file, first, ACCESS_BUFFERED, &place) == 0)
+        sync_file_range(place.fd, (off_t) place.offset, (off_t) (blocks * self->page_bytes),
+                        SYNC_FILE_RANGE_WRITE);
+}
+
 static struct sync_state *
 state_of(const struct storage *self, struct subject subject)
 {

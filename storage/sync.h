@@ -20,6 +20,9 @@ void sync_close_sockets(struct storage *self);
 void sync_note_change(struct storage *self, file_id file, uint64_t segment, int fd);
 void sync_note_name(struct storage *self, file_id file);
 
+/* Has the kernel start writing these blocks to disk, so that the sync that follows has less to wait for. */
+void sync_begin_early(struct storage *self, file_id file, pp_block first, pp_block last);
+
 /* Has the pool changed it since its last sync, or has a sync of it failed? */
 bool sync_is_owed(const struct storage *self, file_id file);
 bool sync_has_failed(const struct storage *self, file_id file);

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 enum {
-    PACED_SLICE_PAGES = 256,
+    SLICE_PAGES = 256,
     LONGEST_PAUSE_MS = 100
 };
 
@@ -46,18 +46,24 @@ rest_until(struct bufmgr *self, const struct checkpoint_board *board, uint64_t d
 static int
 write_file(struct bufmgr *self, file_id file, const struct pace *pace)
 {
+    bool direct = self->member->settings.io_direct;
     struct first_error error = {0};
     struct dirty_page *pages;
     size_t count;
 
-    if (!pace->pause_ns)
+    /* Slices would only empty the queue of a direct write that is in a hurry. */
+    if (direct && !pace->pause_ns)
         return writeback_file(self, file);
     first_error_note(&error, writeback_plan(self, file, &pages, &count));
-    for (size_t done = 0; done < count; done += PACED_SLICE_PAGES) {
-        if (done > 0)
+    for (size_t done = 0; done < count; done += SLICE_PAGES) {
+        size_t slice = min_u64(count - done, SLICE_PAGES);
+
+        if (done > 0 && pace->pause_ns)
             first_error_note(&error, rest_until(self, pace->board, clock_now() + pace->pause_ns));
-        first_error_note(&error,
-                         writeback_pages(self, pages + done, min_u64(count - done, PACED_SLICE_PAGES)));
+        if (first_error_note(&error, writeback_pages(self, pages + done, slice)) == 0 && !direct &&
+            done + slice < count)
+            sync_begin_early(self->storage, file, tag_block(pages[done].tag),
+                             tag_block(pages[done + slice - 1].tag));
     }
     free(pages);
     return first_error_raise(&error);
@@ -174,8 +180,7 @@ serve_timer(struct bufmgr *self, const struct checkpoint_board *board)
     for (buffer_id buffer = 0; buffer < self->buffers; buffer++)
         dirty += (word_load(&bufmgr_descriptor(self, buffer)->state) & BUFFER_DIRTY) != 0;
 
-    struct pace pace = {board,
-                        min_u64(spread_ns / (dirty / PACED_SLICE_PAGES + 1), LONGEST_PAUSE_MS * NS_PER_MS)};
+    struct pace pace = {board, min_u64(spread_ns / (dirty / SLICE_PAGES + 1), LONGEST_PAUSE_MS * NS_PER_MS)};
 
     return checkpoint(self, &pace, false);
 }
