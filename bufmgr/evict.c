@@ -148,14 +148,19 @@ consider(struct bufmgr *self, struct sweep *sweep, buffer_id buffer)
 static void
 prefetch_next_victim(const struct bufmgr *self, buffer_id victim)
 {
-    if (victim + 3 >= self->buffers)
+    if (victim + 4 >= self->buffers)
         return;
 
-    uint32_t bucket = link_bucket(AO_load(&bufmgr_descriptor(self, victim + 1)->link));
+    /* Each step uses what the one after it fetched last time. */
+    uint32_t near = link_bucket(AO_load(&bufmgr_descriptor(self, victim + 1)->link));
+    uint32_t far = link_bucket(AO_load(&bufmgr_descriptor(self, victim + 2)->link));
+    buffer_id first = near == UINT32_MAX ? NO_BUFFER : buftable_first(&self->table, near);
 
-    if (bucket != UINT32_MAX)
-        __builtin_prefetch(&self->table.buckets[bucket]);
-    __builtin_prefetch(bufmgr_descriptor(self, victim + 3));
+    if (first != NO_BUFFER)
+        __builtin_prefetch(bufmgr_descriptor(self, first));
+    if (far != UINT32_MAX)
+        __builtin_prefetch(&self->table.buckets[far]);
+    __builtin_prefetch(bufmgr_descriptor(self, victim + 4));
 }
 
 static bool
