@@ -85,6 +85,7 @@ struct aio_handle {
     uint64_t started_ns;
     file_id file;
     uint32_t op;
+    uint32_t queue;
     uint32_t count; /* buffers in its list; covers a buffer before that is marked */
     uint32_t bytes; /* to transfer */
     uint32_t ring_position;
@@ -128,21 +129,14 @@ struct aio {
 
     struct ring **rings; /* by slot; NULL in an attached backend */
     struct ring *own_ring;
-    struct iovec *staged_parts;
-    uint32_t staged_part_count;
-    uint32_t staged;       /* in the own ring, and not yet submitted */
-    uint64_t staged_place; /* their file and segment */
 };
 
 void aio_layout(struct aio *self, struct layout *layout, struct storage *storage);
-int aio_join(struct aio *self);
-/* Frees this process's own memory, and touches nothing shared. */
-void aio_leave(struct aio *self);
+void aio_join(struct aio *self);
 /* Hands on whatever the slot's process was doing or had started. */
 void aio_reclaim(struct aio *self, uint32_t slot);
 
 const char *aio_op_name(enum aio_op op);
-enum aio_queue aio_queue_of(enum aio_op op);
 
 /* The slot's first handle is for what its process waits for at once, so that one is always to be had. */
 int aio_acquire_first(struct aio *self, enum aio_op op, file_id file, aio_ref *ref);
@@ -158,22 +152,15 @@ enum aio_start {
 
 /* Would AIO_START_BY_WORKER take a processor that no backend wants? */
 bool aio_has_spare_processor(const struct aio *self);
-/* May leave it staged in this process's ring: aio_submit() before blocking, or running the user's code. */
 void aio_start(struct aio *self, aio_ref ref, enum aio_start how);
-void aio_submit_staged(struct aio *self);
 /* Completes it with -ECANCELED if nobody has begun it. */
 void aio_abandon(struct aio *self, aio_ref ref);
 /* Finishes it, or sees it finished. -ETIMEDOUT has no message. */
 int aio_wait(struct aio *self, aio_ref ref, uint64_t deadline);
+/* Works towards an own I/O's end, but returns when any other ends too. False if none did for a while. */
+bool aio_wait_for_any(struct aio *self, aio_ref ref);
 /* Completes what has ended in this process's ring. */
 void aio_poll(struct aio *self);
-
-static inline void
-aio_submit(struct aio *self)
-{
-    if (self->staged)
-        aio_submit_staged(self);
-}
 
 static inline uint32_t
 aio_index(aio_ref ref)
@@ -209,6 +196,12 @@ static inline struct aio_handle *
 aio_handle(const struct aio *self, aio_ref ref)
 {
     return &self->handles[aio_index(ref)];
+}
+
+static inline uint32_t
+aio_owner(const struct aio *self, uint32_t index)
+{
+    return index / self->slot_handles;
 }
 
 static inline uint32_t *

@@ -163,7 +163,7 @@ call_make(struct aio *self, const struct request *request)
 int
 call_execute(struct aio *self, uint32_t index)
 {
-    struct call *call = call_of(self, index / self->slot_handles);
+    struct call *call = call_of(self, aio_owner(self, index));
     enum aio_op op = self->handles[index].op;
     const struct aio_callbacks *callbacks = &self->callbacks[op];
     bool changes_files = op >= AIO_EXTEND && op != AIO_SWEEP;
@@ -186,7 +186,7 @@ static bool
 is_begun(const struct aio *self, uint32_t index, AO_t word)
 {
     return aio_state_of(word) > AIO_STAGED && AO_int_load(&self->handles[index].op) > AIO_WRITE &&
-           word_load(&call_of(self, index / self->slot_handles)->phase);
+           word_load(&call_of(self, aio_owner(self, index))->phase);
 }
 
 bool
@@ -205,8 +205,7 @@ call_resume_begun(struct aio *self, enum aio_queue queue)
         AO_t word = word_load(&self->handles[index].word);
 
         if (aio_state_of(word) == AIO_QUEUED && is_begun(self, index, word) &&
-            aio_queue_of(AO_int_load(&self->handles[index].op)) == queue &&
-            handle_take(self, index, word, AIO_RUNNING))
+            queue_of(self, index) == queue && handle_take(self, index, word, AIO_RUNNING))
             handle_run(self, index);
     }
 }

@@ -8,8 +8,6 @@
 #include "shmem/error.h"
 #include "storage/descriptors.h"
 
-#include <stdlib.h>
-
 _Static_assert((MAX_BACKENDS + MAX_WORKERS) * (MAX_IO_CONCURRENCY + 1) < 1 << AIO_INDEX_BITS, "index bits");
 _Static_assert(MAX_COMBINE_BYTES < 1 << (AIO_RESULT_BITS - 1), "result bits");
 
@@ -38,22 +36,12 @@ aio_layout(struct aio *self, struct layout *layout, struct storage *storage)
         self->queues[queue] = layout_region(layout, self->queue_words, sizeof(AO_t));
 }
 
-int
+void
 aio_join(struct aio *self)
 {
     self->own_ring = self->rings ? self->rings[self->member->slot] : NULL;
-    if (!self->own_ring)
-        return 0;
-    ring_adopt(self->own_ring);
-    self->staged_parts = malloc(STAGED_PARTS * sizeof *self->staged_parts);
-    return self->staged_parts ? 0 : fail_os(ENOMEM, "cannot join the pool");
-}
-
-void
-aio_leave(struct aio *self)
-{
-    free(self->staged_parts);
-    self->staged_parts = NULL;
+    if (self->own_ring)
+        ring_adopt(self->own_ring);
 }
 
 const char *
@@ -80,13 +68,16 @@ aio_op_name(enum aio_op op)
     return op < AIO_OPS ? names[op] : "unknown";
 }
 
-/* A truncate or an evict holds its file's readers back from the moment that it is queued. */
-enum aio_queue
-aio_queue_of(enum aio_op op)
+/*
+ * A truncate or an evict holds its file's readers back from the moment that it is queued, so it must not wait
+ * behind syncs: unless the file has segments, when it may need one itself.
+ */
+static enum aio_queue
+choose_queue(const struct aio *self, enum aio_op op, file_id file)
 {
-    if (op <= AIO_CLEAN || op == AIO_TRUNCATE || op == AIO_EVICT)
-        return QUEUE_PAGES;
-    return op < AIO_OPEN ? QUEUE_FILES : QUEUE_NAMES;
+    if (op == AIO_TRUNCATE || op == AIO_EVICT)
+        return word_load(&self->storage->files[file].format) & PP_SEGMENTED ? QUEUE_FILES : QUEUE_PAGES;
+    return op <= AIO_CLEAN ? QUEUE_PAGES : op < AIO_OPEN ? QUEUE_FILES : QUEUE_NAMES;
 }
 
 /* Only a slot's own process takes its handles out of FREE, so this needs no atomic update. */
@@ -97,7 +88,8 @@ stage(struct aio *self, uint32_t index, enum aio_op op, file_id file)
     AO_t word = word_load(&handle->word);
 
     handle->starter = self->member->serial;
-    AO_int_store(&handle->op, op); /* others look at these two before they know the generation */
+    AO_int_store(&handle->op, op); /* others look at these three before they know the generation */
+    AO_int_store(&handle->queue, choose_queue(self, op, file));
     AO_int_store(&handle->file, file);
     handle->block = 0;
     handle->count = 0;
@@ -179,7 +171,7 @@ handle_may_run(const struct aio *self, uint32_t index, AO_t word)
     file_id file = AO_int_load(&self->handles[index].file);
 
     if (!member_is_backend(member))
-        return aio_queue_of(op) != QUEUE_NAMES || member->slot == member_file_worker_slot(member) ||
+        return queue_of(self, index) != QUEUE_NAMES || member->slot == member_file_worker_slot(member) ||
                member->is_heir;
     return op == AIO_READ && !(word & AIO_FOR_WORKERS) && file != NO_FILE &&
            descriptors_may_open(self->storage, file);
@@ -200,6 +192,7 @@ handle_complete(struct aio *self, uint32_t index, int result)
         callbacks->complete(callbacks->context, index, result);
     word = (word & ~(AO_t) AIO_FLAGS) + ((AO_t) 1 << AIO_GENERATION_SHIFT);
     handle_pass(self, index, handle_word(word, AIO_FREE, 0, result));
+    wake_slot(self->member, aio_owner(self, index), wait_key_of(WAIT_OWN_IO, 0));
 }
 
 void
@@ -267,7 +260,7 @@ aio_reclaim(struct aio *self, uint32_t slot)
             handle_pass(self, index, step_back(word));
         /* A worker may have taken any hint down with it, and any process the duty to settle what it reaped.
          */
-        if (acting || index / self->slot_handles == slot || slot >= self->member->max_backends ||
+        if (acting || aio_owner(self, index) == slot || slot >= self->member->max_backends ||
             aio_state_of(word) == AIO_DONE)
             queue_post(self, index, true);
     }

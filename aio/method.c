@@ -5,12 +5,14 @@
 #include "aio/queue.h"
 #include "shmem/error.h"
 
+enum {
+    PATIENCE_MS = 20
+};
+
 bool
 method_prepare(struct aio *self, uint32_t index, bool lasting, struct transfer *transfer)
 {
     const struct aio_callbacks *callbacks = &self->callbacks[self->handles[index].op];
-    uring_method_guard_descriptors(self, index);
-
     int status = callbacks->prepare(callbacks->context, index, lasting, transfer);
 
     if (status == 0 && transfer->part_count > 0)
@@ -96,6 +98,9 @@ advance(struct aio *self, aio_ref ref, AO_t word, bool patient)
     }
     if (!patient || !queue_is_posted(self, index))
         queue_post(self, index, true);
+    /* Whoever took a worker's key down may have been stopped before it could post. */
+    if (!patient && aio_state_of(word) == AIO_QUEUED)
+        wake_workers(self->member);
     return false;
 }
 
@@ -103,9 +108,6 @@ advance(struct aio *self, aio_ref ref, AO_t word, bool patient)
 static int
 await_change(struct aio *self, uint32_t index, AO_t word, uint64_t deadline)
 {
-    enum {
-        PATIENCE_MS = 20
-    };
     struct aio_handle *handle = &self->handles[index];
     struct waiter waiter =
         wait_begin(self->member, wait_key_of(WAIT_IO, index), min_u64(deadline, clock_after_ms(PATIENCE_MS)));
@@ -124,7 +126,6 @@ aio_wait(struct aio *self, aio_ref ref, uint64_t deadline)
     bool patient = true;
 
     for (bool first = true;; first = false) {
-        aio_submit(self);
 
         AO_t word = word_load(&self->handles[index].word);
 
@@ -140,4 +141,23 @@ aio_wait(struct aio *self, aio_ref ref, uint64_t deadline)
         if (!advance(self, ref, word, patient))
             patient = await_change(self, index, word, deadline) == 0;
     }
+}
+
+bool
+aio_wait_for_any(struct aio *self, aio_ref ref)
+{
+    const AO_t *shared = &aio_handle(self, ref)->word;
+    AO_t word = word_load(shared);
+    uint64_t deadline = clock_after_ms(PATIENCE_MS);
+
+    if (aio_ref_of(aio_index(ref), word) != ref || advance(self, ref, word, true))
+        return member_check_cancel(self->member) == 0;
+
+    struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_OWN_IO, 0), deadline);
+    int status = 0;
+
+    while (status == 0 && !waiter.asleep_since && word_load(shared) == word)
+        status = wait_step(&waiter, NULL, 0);
+    wait_end(&waiter);
+    return status == 0 && clock_now() < deadline;
 }

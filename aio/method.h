@@ -5,10 +5,6 @@
 
 #include "aio/aio.h"
 
-enum {
-    STAGED_PARTS = 4 * MAX_COMBINE_PAGES
-};
-
 /*
  * Prepares the transfer. False if the handle has been dealt with: completed, because there was nothing to do
  * or it cannot be done, or left to the workers.
@@ -23,9 +19,6 @@ void sync_method_defer(struct aio *self, uint32_t index);
 
 void worker_method_start(struct aio *self, uint32_t index, bool urgent);
 
-/* Opening a segment may close a descriptor that staged entries name: this submits them if the handle might.
- */
-void uring_method_guard_descriptors(struct aio *self, uint32_t index);
 /* False, and keeps the handle, if this process has no ring or no room in it. */
 bool uring_method_start(struct aio *self, uint32_t index);
 /* The ring that holds a handle in this state, if this process may reap it. */

@@ -15,60 +15,30 @@ enum {
     RING_SLEEP_MS = 5
 };
 
-static uint64_t
-place_of(const struct aio *self, const struct aio_handle *handle)
-{
-    return (uint64_t) handle->file << BLOCK_BITS |
-           handle->block / word_load(&self->storage->files[handle->file].segment_pages);
-}
-
-void
-uring_method_guard_descriptors(struct aio *self, uint32_t index)
-{
-    const struct aio_handle *handle = &self->handles[index];
-
-    if (self->staged && (handle->op == AIO_WRITE || place_of(self, handle) != self->staged_place))
-        aio_submit(self);
-}
-
+/*
+ * Each entry is submitted at once. A batch would save system calls, but the disk would idle while it is put
+ * together, and its descriptors could be closed under it.
+ */
 bool
 uring_method_start(struct aio *self, uint32_t index)
 {
     struct aio_handle *handle = &self->handles[index];
     struct ring *ring = self->own_ring;
+    struct iovec parts[MAX_COMBINE_PAGES];
+    struct transfer transfer = {.parts = parts};
 
     if (!ring || !ring_has_room(ring))
         return false;
-
-    /* Submitting frees the parts, so any that is due comes before we take ours. */
-    uring_method_guard_descriptors(self, index);
-    if (self->staged_part_count + handle->count > STAGED_PARTS)
-        aio_submit(self);
-
-    struct transfer transfer = {.parts = self->staged_parts + self->staged_part_count};
-
     if (!method_prepare(self, index, true, &transfer))
         return true;
 
     AO_t word = word_load(&handle->word);
 
     AO_int_store(&handle->ring_position, ring_stage(ring, &transfer, aio_ref_of(index, word)));
-    self->staged++;
-    self->staged_place = place_of(self, handle);
-    self->staged_part_count += (uint32_t) transfer.part_count;
     handle_pass(self, index, handle_word(word, AIO_IN_RING, self->member->slot, 0));
-    if (transfer.is_write)
-        aio_submit(self);
-    return true;
-}
-
-void
-aio_submit_staged(struct aio *self)
-{
-    self->staged = 0;
-    self->staged_part_count = 0;
-    if (!ring_submit(self->own_ring))
+    if (!ring_submit(ring))
         uring_method_take_back(self, self->member->slot);
+    return true;
 }
 
 void
@@ -108,7 +78,6 @@ uring_method_reap(struct aio *self, struct ring *ring)
     struct ring_event event;
     bool reaped = false;
 
-    aio_submit(self);
     for (; ring_peek(ring, &event); reaped = true) {
         uint32_t index = aio_index(event.tag);
         AO_t word = word_load(&self->handles[index].word);

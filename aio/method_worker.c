@@ -47,7 +47,6 @@ show_attentive(const struct aio *self, bool attentive)
 static void
 leave_queues_to_others(struct aio *self)
 {
-    aio_submit(self);
     show_attentive(self, false);
     for (enum aio_queue queue = 0; queue < AIO_QUEUES; queue++)
         if (serves(self, queue) && !queue_is_empty(self, queue))
@@ -95,7 +94,7 @@ attend(struct aio *self, enum aio_queue queue, uint32_t index)
     AO_t word = word_load(&self->handles[index].word);
     struct ring *ring = aio_state_of(word) == AIO_IN_RING ? uring_method_ring(self, word) : NULL;
 
-    if (aio_state_of(word) == AIO_QUEUED && aio_queue_of(AO_int_load(&self->handles[index].op)) == queue)
+    if (aio_state_of(word) == AIO_QUEUED && queue_of(self, index) == queue)
         run_queued(self, index, word);
     if (ring && ring != self->own_ring) {
         uring_method_await(self, ring, aio_ref_of(index, word));
@@ -129,7 +128,6 @@ aio_serve(struct aio *self)
             attend(self, queue, index);
             worked = true;
         }
-        aio_submit(self);
     }
 
     if (ring_is_busy(self)) {

@@ -1,12 +1,6 @@
 /* queue.c - the submission queues. */
 #include "aio/queue.h"
 
-static enum aio_queue
-queue_for(const struct aio *self, uint32_t index)
-{
-    return aio_queue_of(AO_int_load(&self->handles[index].op));
-}
-
 static AO_t
 bit_of(uint32_t index)
 {
@@ -59,20 +53,20 @@ queue_wake_worker(const struct aio *self, enum aio_queue queue, bool urgent)
 void
 queue_mark(struct aio *self, uint32_t index)
 {
-    word_set(&self->queues[queue_for(self, index)][index / 64], bit_of(index));
+    word_set(&self->queues[queue_of(self, index)][index / 64], bit_of(index));
 }
 
 void
 queue_post(struct aio *self, uint32_t index, bool urgent)
 {
     queue_mark(self, index);
-    queue_wake_worker(self, queue_for(self, index), urgent);
+    queue_wake_worker(self, queue_of(self, index), urgent);
 }
 
 bool
 queue_is_posted(const struct aio *self, uint32_t index)
 {
-    return word_load(&self->queues[queue_for(self, index)][index / 64]) & bit_of(index);
+    return word_load(&self->queues[queue_of(self, index)][index / 64]) & bit_of(index);
 }
 
 bool

@@ -139,7 +139,6 @@ content_await_edit(struct bufmgr *self, buffer_id buffer, unsigned flags, bool o
     struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_CONTENT_LOCK, buffer), deadline);
     int status = 0;
 
-    aio_submit(self->aio);
     while (status == 0 && is_being_edited(descriptor, only_zeroing))
         status = deadline == NO_WAITING ? -EAGAIN : wait_step(&waiter, &descriptor->lock.word, LOCK_SLEEPERS);
     wait_end(&waiter);

@@ -225,8 +225,6 @@ take_from_pool(struct bufmgr *self, bool may_wait, buffer_id *buffer)
         sweep.aged = false;
         sweep.io = 0;
         sweep.dirty_count = 0;
-        if (sweep.desperate)
-            aio_submit(self->aio);
         if (sweep_pool(self, &sweep, buffer))
             return 0;
         if (!may_wait && (!sweep.aged || sweep.dirty_count == CLEAN_BATCH || pass > MAX_USAGE))

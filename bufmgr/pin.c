@@ -32,10 +32,7 @@ pin_new_buffer(struct bufmgr *self, page_tag tag, unsigned flags, struct bulk_ri
     if (status < 0)
         return status;
 
-    if (buftable_lock(&self->table, self->member, bucket, NO_WAITING) < 0) {
-        aio_submit(self->aio);
-        status = buftable_lock(&self->table, self->member, bucket, NO_DEADLINE);
-    }
+    status = buftable_lock(&self->table, self->member, bucket, NO_DEADLINE);
     if (status == 0) {
         if (buftable_lookup(&self->table, tag) == NO_BUFFER)
             buftable_insert(&self->table, *buffer, tag);

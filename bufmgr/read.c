@@ -351,6 +351,5 @@ read_prefetch(struct pp_file *file, pp_block first, uint32_t count)
         read_advance(&read);
     }
     read_release_forwarded(&read);
-    aio_submit(self->aio);
     return status == -ENOBUFS || status == -EAGAIN || (status == -ERANGE && read.block > first) ? 0 : status;
 }

@@ -127,7 +127,6 @@ ask_source(struct pp_stream *stream)
         stream->range_done += more;
         return more ? block : PP_END;
     }
-    aio_submit(stream->bufmgr->aio);
     stream->in_callback = true;
     block = source->next(source->arg, extra_at(stream, stream->named));
     stream->in_callback = false;
@@ -293,7 +292,6 @@ look_ahead(struct pp_stream *stream)
         do
             name_blocks(stream, stream->distance);
         while (start_ahead(stream));
-    aio_submit(stream->bufmgr->aio);
     return status;
 }
 
@@ -328,6 +326,23 @@ take_cached(struct pp_stream *stream, struct stream_entry *entry)
 }
 
 static bool
+is_own(const struct bufmgr *self, aio_ref io)
+{
+    return aio_owner(self->aio, aio_index(io)) == self->member->slot;
+}
+
+/* Reads end in any order. Replacing each as it does keeps the disk's queue full while the head is late. */
+static void
+refill_while_waiting(struct pp_stream *stream, buffer_id head)
+{
+    struct bufmgr *self = stream->bufmgr;
+
+    for (aio_ref io; stream->io_count >= stream->max_ios && stream->max_ios > 1 &&
+                     (io = bufmgr_io_of(self, head)) && is_own(self, io) && aio_wait_for_any(self->aio, io);)
+        look_ahead(stream);
+}
+
+static bool
 can_be_tried_again(int status)
 {
     return status == -ENOBUFS || status == -ETIMEDOUT || status == -EDEADLK || status == -ESHUTDOWN ||
@@ -348,6 +363,7 @@ take_queued(struct pp_stream *stream, struct stream_entry *entry)
         return status;
     }
     entry->buffer = entry_at(stream, stream->head)->buffer;
+    refill_while_waiting(stream, entry->buffer);
     status = read_wait(stream->file, entry->buffer, 0);
     if (status == 0 && lock)
         status = content_lock(self, entry->buffer, lock);
@@ -401,7 +417,7 @@ stream_reset(struct pp_stream *stream)
     while (stream->io_count > 0) {
         aio_ref io = stream->ios[--stream->io_count];
 
-        if (aio_index(io) / self->aio->slot_handles == self->member->slot) {
+        if (is_own(self, io)) {
             aio_abandon(self->aio, io);
             aio_wait(self->aio, io, deadline);
         }

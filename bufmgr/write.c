@@ -92,7 +92,6 @@ complete_write(void *context, uint32_t index, int result)
 
         /* Before any page is clean: a sync that finds it so must also find that there is something to sync.
          */
-        aio_submit(self->aio);
         sync_note_change(self->storage, handle->file, segment,
                          descriptors_get(self->storage, handle->file, segment, ACCESS_WRITE));
         member_count(self->member, written ? COUNT_WRITES : COUNT_WRITE_ERRORS, 1);

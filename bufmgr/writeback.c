@@ -52,7 +52,6 @@ static size_t
 start_run(struct batch *batch, struct run *run, size_t count, enum aio_start how, aio_ref *blocker)
 {
     struct bufmgr *self = batch->bufmgr;
-    aio_submit(self->aio);
     descriptors_close_stale(self->storage); /* a long flush must not keep another file locked */
 
     int status = aio_acquire(self->aio, AIO_WRITE, tag_file(run->pages->tag), &run->io);

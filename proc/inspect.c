@@ -185,8 +185,13 @@ bool
 inspect_process(struct inspector *inspector, uint32_t slot, struct process_info *info)
 {
     static const char *const wait_names[] = {
-        [WAIT_CONTENT_LOCK] = "content lock",     [WAIT_READERS] = "readers",     [WAIT_PINS] = "pins",
-        [WAIT_PARTITION_LOCK] = "partition lock", [WAIT_SYNC_LOCK] = "sync lock", [WAIT_IO] = "io",
+        [WAIT_CONTENT_LOCK] = "content lock",
+        [WAIT_READERS] = "readers",
+        [WAIT_PINS] = "pins",
+        [WAIT_PARTITION_LOCK] = "partition lock",
+        [WAIT_SYNC_LOCK] = "sync lock",
+        [WAIT_OWN_IO] = "io",
+        [WAIT_IO] = "io",
     };
     const struct pool *pool = &inspector->pool;
     enum role role = (enum role) word_load(&pool->member.slots[slot].role);

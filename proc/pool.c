@@ -78,10 +78,10 @@ pool_join(struct pool *self, uint32_t slot)
 {
     member_join(&self->member, slot);
 
+    aio_join(&self->aio);
+
     int status = storage_join(&self->storage);
 
-    if (status == 0)
-        status = aio_join(&self->aio);
     return status < 0 ? status : bufmgr_join(&self->bufmgr);
 }
 
@@ -89,7 +89,6 @@ void
 pool_leave(struct pool *self)
 {
     bufmgr_leave(&self->bufmgr);
-    aio_leave(&self->aio);
     storage_leave(&self->storage);
 }
 

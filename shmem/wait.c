@@ -78,8 +78,8 @@ wait_end(struct waiter *waiter)
         return;
     word_swap_if(&self->waits[self->slot], waiter->key, 0);
     if (waiter->asleep_since && !is_idling(kind)) {
-        member_count(self, kind == WAIT_IO ? COUNT_IO_WAITS : COUNT_LOCK_WAITS, 1);
-        member_count(self, kind == WAIT_IO ? COUNT_IO_WAIT_NS : COUNT_LOCK_WAIT_NS,
+        member_count(self, kind >= WAIT_OWN_IO ? COUNT_IO_WAITS : COUNT_LOCK_WAITS, 1);
+        member_count(self, kind >= WAIT_OWN_IO ? COUNT_IO_WAIT_NS : COUNT_LOCK_WAIT_NS,
                      clock_now() - waiter->asleep_since);
     }
 }
@@ -105,10 +105,22 @@ wake_all(const struct member *self, wait_key key)
         wake_slot(self, slot, key);
 }
 
+static void
+post_from(const struct member *self, uint32_t first)
+{
+    for (uint32_t slot = first; slot < member_launcher_slot(self); slot++)
+        if (word_load(&self->slots[slot].role) > ROLE_LEFT)
+            sem_post(&self->slots[slot].semaphore);
+}
+
+void
+wake_workers(const struct member *self)
+{
+    post_from(self, self->max_backends);
+}
+
 void
 wake_everyone(const struct member *self)
 {
-    for (uint32_t slot = 0; slot < member_launcher_slot(self); slot++)
-        if (word_load(&self->slots[slot].role) > ROLE_LEFT)
-            sem_post(&self->slots[slot].semaphore);
+    post_from(self, 0);
 }

@@ -24,6 +24,7 @@ enum wait_kind {
     WAIT_PINS,         /* by buffer */
     WAIT_PARTITION_LOCK,
     WAIT_SYNC_LOCK, /* by file */
+    WAIT_OWN_IO,    /* for any of the slot's handles */
     WAIT_IO,        /* by handle */
     WAIT_WORK,      /* an idle worker */
     WAIT_READS,     /* a worker that is busy with reads, and will soon look for more without being woken */
@@ -72,6 +73,7 @@ wake_slot(const struct member *self, uint32_t slot, wait_key key)
 
 void wake_all(const struct member *self, wait_key key);
 /* Whatever they wait for. */
+void wake_workers(const struct member *self);
 void wake_everyone(const struct member *self);
 
 /* After the full barrier that follows the change. */

@@ -32,8 +32,6 @@ struct lane {
     struct source asked, expected;
 };
 
-static const struct aio *own_aio;
-
 static uint64_t
 below(uint64_t *seed, uint64_t limit)
 {
@@ -46,7 +44,6 @@ next_block(void *arg, void *extra)
 {
     struct source *source = arg;
 
-    require(own_aio->staged == 0); /* the caller's code may block, and others may want those reads */
     if (source->named == source->length)
         return PP_END;
 
@@ -172,7 +169,6 @@ play(pp_backend *backend, int index, void *round_seed)
     uint64_t seed = *(uint64_t *) round_seed + index;
     struct reader reader = reader_open(backend, PP_SEGMENTED | (below(&seed, 6) ? 0 : PP_NO_FD));
 
-    own_aio = &backend->pool.aio;
     for (int episode = 0; episode < EPISODES; episode++)
         play_episode(reader, &seed);
     return 0;

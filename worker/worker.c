@@ -78,5 +78,4 @@ worker_run(struct bufmgr *self, struct checkpoint_board *board)
         checkpointer_run(self, board);
     else
         serve(self);
-    aio_submit(self->aio);
 }
