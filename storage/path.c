@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -131,6 +133,37 @@ path_open_parent(int dir_fd, const char *path, const char **leaf)
         (void) snprintf(parent, sizeof parent, "%.*s", (int) (slash - path), path);
     *leaf = slash ? slash + 1 : path;
     return path_open(dir_fd, parent, O_RDONLY | O_DIRECTORY);
+}
+
+bool
+path_is_on_overlay(int fd)
+{
+    struct statfs system;
+
+    return fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
+static bool
+stat_parent(int dir_fd, const char *path, const char **leaf, struct stat *status)
+{
+    int fd = path_open_parent(dir_fd, path, leaf);
+    bool found = fd >= 0 && fstat(fd, status) == 0;
+
+    if (fd >= 0)
+        close(fd);
+    return found;
+}
+
+bool
+path_is_same_name(int dir_fd, const char *path, const char *other)
+{
+    const char *leaves[2];
+    struct stat parents[2];
+
+    return strcmp(path, other) == 0 ||
+           (stat_parent(dir_fd, path, &leaves[0], &parents[0]) &&
+            stat_parent(dir_fd, other, &leaves[1], &parents[1]) && parents[0].st_dev == parents[1].st_dev &&
+            parents[0].st_ino == parents[1].st_ino && strcmp(leaves[0], leaves[1]) == 0);
 }
 
 bool

@@ -45,6 +45,10 @@ int path_facts(int dir_fd, const char *path, struct file_facts *facts);
 /* Returns a descriptor of the directory that holds `path`, and points `leaf` at the last part of it. */
 int path_open_parent(int dir_fd, const char *path, const char **leaf);
 
+/* On overlayfs an open file stands for another beneath it, which has the pages and their errors. */
+bool path_is_on_overlay(int fd);
+/* Do the two lead to the same directory entry? */
+bool path_is_same_name(int dir_fd, const char *path, const char *other);
 /* Are the two written as being in the same directory? */
 bool path_is_beside(const char *path, const char *other);
 

@@ -122,11 +122,8 @@ storage_free_entry(const struct storage *self)
 void
 storage_recall_descriptors(struct storage *self)
 {
-    const struct member *member = self->member;
-
     word_add(&self->table->stale_epochs, 1);
-    for (uint32_t slot = member->max_backends; slot < member_launcher_slot(member); slot++)
-        sem_post(&member->slots[slot].semaphore);
+    wake_workers(self->member);
 }
 
 static void

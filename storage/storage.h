@@ -83,6 +83,7 @@ struct file_table {
 };
 
 struct cached_descriptor;
+struct write_lock;
 
 /* One process's view. */
 struct storage {
@@ -97,8 +98,8 @@ struct storage {
     struct cached_descriptor *descriptors;
     uint32_t descriptor_count, descriptor_limit;
     uint64_t stale_epochs_seen;
-    int (*witness_sockets)[2]; /* by worker; NULL in a backend */
-    void **write_locks;        /* the launcher's and the file worker's, by file */
+    int (*witness_sockets)[2];      /* by worker; NULL in a backend */
+    struct write_lock *write_locks; /* the launcher's and the file worker's, by file */
     int lock_sockets[2];
 };
 

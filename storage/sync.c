@@ -7,12 +7,10 @@
 #include "storage/descriptors.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 /* Bits of `unsynced`. Segments share theirs, which at worst syncs one that is clean. */
@@ -89,7 +87,7 @@ sync_begin_early(struct storage *self, file_id file, pp_block first, pp_block la
     uint64_t blocks = min_u64(last - first + 1, storage_blocks_in_segment(self, file, first));
     struct place place;
 
-    if (descriptors_locate(self, file, first, ACCESS_BUFFERED, &place) == 0)
+    if (descriptors_locate(self, file, first, ACCESS_READ, &place) == 0)
         sync_file_range(place.fd, (off_t) place.offset, (off_t) (blocks * self->page_bytes),
                         SYNC_FILE_RANGE_WRITE);
 }
@@ -250,8 +248,10 @@ sync_parts(struct storage *self, struct subject subject, AO_t parts)
             int fd = descriptors_get(self, file, segment, ACCESS_BUFFERED);
 
             /* The entry may be another file's by now, whose failure would be put down to this one. */
-            if (word_load(&self->files[file].generation) != subject.generation)
+            if (word_load(&self->files[file].generation) != subject.generation) {
+                descriptors_close_file(self, file);
                 return 0;
+            }
             status = fd < 0 ? fd : sync_before_witness(self, subject, fd);
         }
     }
@@ -305,9 +305,7 @@ sync_file(struct storage *self, file_id file, bool thorough)
 static int
 ask(int witness)
 {
-    struct statfs system;
-    bool stacked = fstatfs(witness, &system) != 0 || system.f_type == OVERLAYFS_SUPER_MAGIC;
-    int result = stacked
+    int result = path_is_on_overlay(witness)
                      ? fdatasync(witness)
                      : sync_file_range(witness, (off_t) LARGEST_FILE_BYTES, 1, SYNC_FILE_RANGE_WAIT_BEFORE);
 

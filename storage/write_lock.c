@@ -26,6 +26,11 @@ enum {
     LAUNCHER_PATIENCE_MS = 1000
 };
 
+struct write_lock {
+    void *mapping; /* NULL if it is not held */
+    int fd;        /* on overlayfs, where a mapping keeps only the file beneath; or -1 */
+};
+
 int
 write_locks_init(struct storage *self)
 {
@@ -44,20 +49,30 @@ write_locks_socket(const struct storage *self)
 static void
 let_go(struct storage *self, file_id file)
 {
-    if (self->write_locks[file])
-        munmap(self->write_locks[file], 1);
-    self->write_locks[file] = NULL;
+    struct write_lock *lock = &self->write_locks[file];
+
+    if (lock->mapping) {
+        munmap(lock->mapping, 1);
+        descriptor_close(&lock->fd);
+    }
+    lock->mapping = NULL;
 }
 
 static int
 keep(struct storage *self, file_id file, int fd)
 {
-    void *mapping = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+    bool overlay = path_is_on_overlay(fd);
+    struct write_lock lock = {.fd = overlay ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1};
 
-    if (mapping == MAP_FAILED)
-        return fail_errno("cannot keep the lock on %s", storage_name(self, file));
+    lock.mapping = overlay && lock.fd < 0 ? MAP_FAILED : mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+    if (lock.mapping == MAP_FAILED) {
+        int status = fail_errno("cannot keep the lock on %s", storage_name(self, file));
+
+        descriptor_close(&lock.fd);
+        return status;
+    }
     let_go(self, file);
-    self->write_locks[file] = mapping;
+    self->write_locks[file] = lock;
     return 0;
 }
 
@@ -113,7 +128,7 @@ write_lock_drop(struct storage *self, file_id file)
 {
     file_id answer;
 
-    if (!self->write_locks || !self->write_locks[file])
+    if (!self->write_locks || !self->write_locks[file].mapping)
         return;
     while (recv(self->lock_sockets[WORKER_END], &answer, sizeof answer, 0) > 0)
         continue;
@@ -122,18 +137,10 @@ write_lock_drop(struct storage *self, file_id file)
     let_go(self, file);
 }
 
-void
-write_locks_tidy(struct storage *self)
-{
-    for (file_id file = 0; file < storage_entries_used(self); file++)
-        if (!storage_in_use(self, file) || !word_load(&self->files[file].writable))
-            write_lock_drop(self, file);
-}
-
 static int
-lock_and_keep(struct storage *self, file_id file, int fd)
+lock_and_keep(struct storage *self, file_id file, int fd, bool first)
 {
-    if (flock(fd, LOCK_EX | LOCK_NB) != 0 || flock(fd, LOCK_SH | LOCK_NB) != 0) {
+    if ((first && flock(fd, LOCK_EX | LOCK_NB) != 0) || flock(fd, LOCK_SH | LOCK_NB) != 0) {
         storage_recall_descriptors(self); /* it may be one of our own, from when the file had another entry */
         return fail(ENOLCK, "%s is being written by another pool, or is locked by another program",
                     storage_name(self, file));
@@ -141,31 +148,51 @@ lock_and_keep(struct storage *self, file_id file, int fd)
 
     int status = keep(self, file, fd);
 
-    if (status == 0 && (status = tell_launcher(self, file, fd)) < 0)
+    if (status == 0 && (status = tell_launcher(self, file, fd)) < 0 && first)
         let_go(self, file);
     return status;
 }
 
-int
-write_lock_take(struct storage *self, file_id file)
+static int
+take(struct storage *self, file_id file, bool first)
 {
-    struct file_entry *entry = &self->files[file];
     char path[PATH_BYTES];
-
-    if (word_load(&entry->writable))
-        return 0;
-    descriptors_close_stale(self);
-
     int probe = descriptors_probe(self, file, path);
 
     if (probe < 0)
         return probe;
 
     int fd = descriptor_reopen(probe, O_RDWR);
-    int status = fd < 0 ? fail_errno("cannot open %s for writing", path) : lock_and_keep(self, file, fd);
+    int status =
+        fd < 0 ? fail_errno("cannot open %s for writing", path) : lock_and_keep(self, file, fd, first);
 
     descriptor_close(&fd);
     close(probe);
+    return status;
+}
+
+void
+write_locks_tidy(struct storage *self)
+{
+    for (file_id file = 0; file < storage_entries_used(self); file++) {
+        if (!storage_in_use(self, file) || !word_load(&self->files[file].writable))
+            write_lock_drop(self, file);
+        else if (!self->write_locks[file].mapping && take(self, file, false) < 0)
+            member_log(self->member, "cannot lock a file again: %s", error_message());
+    }
+}
+
+int
+write_lock_take(struct storage *self, file_id file)
+{
+    struct file_entry *entry = &self->files[file];
+
+    if (word_load(&entry->writable))
+        return 0;
+    descriptors_close_stale(self);
+
+    int status = take(self, file, true);
+
     if (status == 0) {
         word_store(&entry->newly_locked, true);
         word_store(&entry->never_synced, true);
@@ -178,7 +205,7 @@ bool
 write_lock_file_is_deleted(const struct storage *self, file_id file)
 {
     static const char mark[] = " (deleted)";
-    uintptr_t start = self->write_locks ? (uintptr_t) self->write_locks[file] : 0;
+    uintptr_t start = self->write_locks ? (uintptr_t) self->write_locks[file].mapping : 0;
     char link[64];
     char target[PATH_MAX];
 

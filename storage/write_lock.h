@@ -22,7 +22,7 @@ void write_locks_free(struct storage *self);
 
 /* For the file worker. */
 
-/* Lets go of inherited locks that its predecessor was about to. */
+/* Lets go of inherited locks that its predecessor was about to, and takes those that the launcher missed. */
 void write_locks_tidy(struct storage *self);
 /* Makes the entry writable. -ENOLCK if the file is locked, which may pass. */
 int write_lock_take(struct storage *self, file_id file);

@@ -3,6 +3,7 @@
 
 #include "bufmgr/drop.h"
 #include "bufmgr/writeback.h"
+#include "shmem/segment.h"
 #include "storage/descriptors.h"
 #include "storage/segments.h"
 #include "storage/sync.h"
@@ -10,7 +11,7 @@
 #include "worker/entries.h"
 
 #include <fcntl.h>
-#include <string.h>
+
 #include <unistd.h>
 
 enum {
@@ -32,7 +33,7 @@ refresh(struct bufmgr *self, struct call *call, file_id file)
 {
     struct storage *storage = self->storage;
     struct file_entry *entry = &storage->files[file];
-    bool newly_locked = word_load(&entry->newly_locked);
+    bool newly_locked = word_load(&entry->newly_locked) && !(call->flags & PP_RDONLY);
     struct file_survey survey;
 
     if ((storage_openers(storage, file) > 0 && !newly_locked) ||
@@ -113,7 +114,7 @@ entry_suits(const struct storage *storage, file_id file, const char *path, unsig
 
     if (word_load(&storage->files[file].format) != format)
         return false;
-    if (!(format & PP_SEGMENTED) || strcmp(basename(path), basename(storage_name(storage, file))) == 0)
+    if (!(format & PP_SEGMENTED) || path_is_same_name(storage->dir_fd, path, storage_name(storage, file)))
         return true;
 
     int probe = descriptors_probe(storage, file, known);
@@ -123,6 +124,25 @@ entry_suits(const struct storage *storage, file_id file, const char *path, unsig
     return probe == -ESTALE;
 }
 
+/* Overlayfs copies a file up when it is first opened for writing. It is that copy which we must know. */
+static int
+examine(const struct storage *storage, const struct call *call, struct file_facts *facts)
+{
+    int probe = path_probe(storage->dir_fd, call->paths[0], facts);
+
+    if (probe < 0)
+        return probe;
+
+    int writable =
+        !(call->flags & PP_RDONLY) && path_is_on_overlay(probe) ? descriptor_reopen(probe, O_RDWR) : -1;
+
+    close(probe);
+    if (writable < 0)
+        return 0;
+    close(writable);
+    return path_facts(storage->dir_fd, call->paths[0], facts);
+}
+
 int
 open_call_run(void *context, struct call *call)
 {
@@ -130,7 +150,7 @@ open_call_run(void *context, struct call *call)
     struct storage *storage = self->storage;
     unsigned format = call->flags & FORMAT_FLAGS;
     struct file_facts facts;
-    int status = path_facts(storage->dir_fd, call->paths[0], &facts);
+    int status = examine(storage, call, &facts);
 
     if (status < 0 && status != -ENOENT)
         return status;
@@ -149,7 +169,8 @@ open_call_run(void *context, struct call *call)
 
     if ((known || word_load(&entry->newly_locked)) && (status = refresh(self, call, file)) < 0)
         return status;
-    word_store(&entry->newly_locked, false);
+    if (!(call->flags & PP_RDONLY))
+        word_store(&entry->newly_locked, false);
     if (word_load(&call->phase) == PHASE_CREATING)
         sync_note_name(storage, file);
     if (call->flags & PP_NO_FD)
