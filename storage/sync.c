@@ -305,11 +305,9 @@ sync_file(struct storage *self, file_id file, bool thorough)
 static int
 ask(int witness)
 {
-    int result = path_is_on_overlay(witness)
-                     ? fdatasync(witness)
-                     : sync_file_range(witness, (off_t) LARGEST_FILE_BYTES, 1, SYNC_FILE_RANGE_WAIT_BEFORE);
-
-    return result == 0 ? 0 : errno;
+    if (sync_file_range(witness, (off_t) LARGEST_FILE_BYTES, 1, SYNC_FILE_RANGE_WAIT_BEFORE) != 0)
+        return errno;
+    return path_is_on_overlay(witness) && fsync(witness) != 0 ? errno : 0;
 }
 
 void

@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -58,21 +59,29 @@ let_go(struct storage *self, file_id file)
     lock->mapping = NULL;
 }
 
+/* The lower half of the descriptors may go to this. The pool needs the rest more. */
+static int
+spare_descriptor(int fd)
+{
+    struct rlimit limit = {0};
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if ((rlim_t) copy >= limit.rlim_cur / 2)
+        descriptor_close(&copy);
+    return copy;
+}
+
 static int
 keep(struct storage *self, file_id file, int fd)
 {
-    bool overlay = path_is_on_overlay(fd);
-    struct write_lock lock = {.fd = overlay ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1};
+    void *mapping = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
 
-    lock.mapping = overlay && lock.fd < 0 ? MAP_FAILED : mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
-    if (lock.mapping == MAP_FAILED) {
-        int status = fail_errno("cannot keep the lock on %s", storage_name(self, file));
-
-        descriptor_close(&lock.fd);
-        return status;
-    }
+    if (mapping == MAP_FAILED)
+        return fail_errno("cannot keep the lock on %s", storage_name(self, file));
     let_go(self, file);
-    self->write_locks[file] = lock;
+    self->write_locks[file] =
+        (struct write_lock){mapping, path_is_on_overlay(fd) ? spare_descriptor(fd) : -1};
     return 0;
 }
 
