@@ -1,4 +1,5 @@
 /* test_checkpoints.c - the background writer and the checkpointer. */
+#include "tests/support/deaths.h"
 #include "tests/support/writing.h"
 #include "tests/write/intercept.h"
 
@@ -110,7 +111,7 @@ start_with_dirty_pages(const char *timeout)
     uint32_t checkpointer = member_checkpointer_slot(&backend->pool.member);
 
     await_sleep(backend, checkpointer);
-    freeze(pid_of(backend, checkpointer));
+    process_freeze(pid_of(backend, checkpointer));
     must_write(must_open(backend, "f", PP_CREATE), 0, PACED_PAGES * PAGE, 'x');
     ck_assert_int_eq(kill(pid_of(backend, checkpointer), SIGCONT), 0);
     return backend;

@@ -1,4 +1,5 @@
 /* test_stop.c - a stop saves every committed edit and no other, whatever the backends are doing. */
+#include "tests/support/deaths.h"
 #include "tests/support/writing.h"
 #include "tests/write/intercept.h"
 
@@ -202,7 +203,7 @@ START_TEST(a_commit_that_races_with_a_stop_is_either_saved_or_refused)
         while (racers[i].acknowledged == 0)
             test_pause();
     for (int i = 0; _i % 2 && i < RACERS; i++)
-        freeze(children[i]);
+        process_freeze(children[i]);
     pool_stop();
     for (int i = 0; i < RACERS; i++) {
         ck_assert_int_eq(kill(children[i], SIGCONT), 0);

@@ -183,20 +183,3 @@ start_call(int (*call)(pp_file *file), const char *path)
 {
     return child_start(run_errand, &(struct errand){call, path});
 }
-
-void
-freeze(pid_t process)
-{
-    char path[64];
-    char status[1024] = "";
-
-    (void) snprintf(path, sizeof path, "/proc/%d/stat", process);
-    ck_assert_int_eq(kill(process, SIGSTOP), 0);
-    while (!strstr(status, ") T ")) {
-        int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-        ck_assert_int_gt(read(fd, status, sizeof status - 1), 0);
-        close(fd);
-        test_pause();
-    }
-}

@@ -43,7 +43,5 @@ void put_on_disk(const char *path, const char *runs);
 
 /* A child that attaches, opens the file, and exits with 0 if `call` returns 0. */
 pid_t start_call(int (*call)(pp_file *file), const char *path);
-/* SIGSTOP, and waits until it has taken effect. The process need not be a child. */
-void freeze(pid_t process);
 
 #endif
