@@ -13,7 +13,7 @@
  *   EAGAIN       PP_NOWAIT would wait    EDEADLK   would wait for its own lock
  *   ETIMEDOUT    lock_timeout            ERANGE    block is past the end of the file
  *   EBADMSG      page fails its check    EROFS     change through a read-only handle
- *   E2BIG        edit log is full        EBUSY     pages are pinned, or the file is open
+ *   E2BIG        edit log is full        EBUSY     pages are pinned; file is open or locked
  *   EINVAL       misuse, unknown flag    ECANCELED open edits were rolled back
  *   EXDEV        path leaves the pool    ESTALE    file was replaced or cut from outside
  * The pool's own I/O is waited for, and never shows as EBUSY or ENOBUFS. A call that fails
@@ -143,7 +143,7 @@ enum {
 };
 
 int pp_pin(pp_file *file, pp_block block, unsigned flags, pp_page *page); /* flags 0: no lock */
-int pp_retain(const pp_page *page, pp_page *copy); /* a second pin, no lock; touches no shared memory */
+int pp_retain(const pp_page *page, pp_page *copy); /* a second pin, no lock; writes no shared memory */
 int pp_lock(pp_page *page, unsigned flags);
 int pp_unlock(pp_page *page);
 int pp_release(pp_page *page); /* unlocks, unpins, zeroes *page; a zeroed page is a no-op */
