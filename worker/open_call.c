@@ -51,7 +51,7 @@ refresh(struct bufmgr *self, struct call *call, file_id file)
     if (status < 0 || !segments_changed_outside(storage, file, &survey))
         return status;
 
-    bool dirty = dirty_map_any(self, file);
+    bool dirty = writeback_is_owed(self, file);
 
     if (dirty)
         member_log(self->member, "%s was changed from outside while it had dirty pages; those are kept",
