@@ -333,20 +333,13 @@ START_TEST(a_failed_rename_or_unlink_keeps_the_dirty_pages_of_the_file_that_was_
 }
 END_TEST
 
-static void
-start_intercepting(void)
-{
-    intercept_start();
-    intercept_replace_syncs(NULL);
-}
-
 Suite *
 test_suite(void)
 {
     Suite *suite = suite_create("faults");
     TCase *tcase = test_case(suite, "faults");
 
-    tcase_add_checked_fixture(tcase, start_intercepting, NULL);
+    tcase_add_checked_fixture(tcase, intercept_start_without_syncs, NULL);
     tcase_add_loop_test(tcase, a_full_disk_shows_at_extend_which_gives_back_what_it_got, 0, 2);
     tcase_add_loop_test(tcase, a_failed_write_is_reported_stays_dirty_and_is_tried_again, 0, IO_MODES);
     tcase_add_loop_test(tcase, a_write_that_falls_short_leaves_its_pages_dirty, 0, IO_MODES);

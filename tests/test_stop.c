@@ -377,20 +377,13 @@ START_TEST(a_commit_that_found_the_pool_open_just_before_a_stop_is_refused)
 }
 END_TEST
 
-static void
-start_intercepting(void)
-{
-    intercept_start();
-    intercept_replace_syncs(NULL);
-}
-
 Suite *
 test_suite(void)
 {
     Suite *suite = suite_create("stop");
     TCase *tcase = test_case(suite, "stop");
 
-    tcase_add_checked_fixture(tcase, start_intercepting, NULL);
+    tcase_add_checked_fixture(tcase, intercept_start_without_syncs, NULL);
     tcase_add_loop_test(tcase, a_stop_writes_and_syncs_past_open_edits, 0, IO_MODES);
     tcase_add_test(tcase, every_call_that_changes_a_file_fails_after_a_stop);
     tcase_add_test(tcase, a_stop_wakes_a_backend_that_waits_for_a_lock);

@@ -373,20 +373,13 @@ START_TEST(a_sync_does_not_rely_on_one_that_began_before_its_write)
 }
 END_TEST
 
-static void
-start_intercepting(void)
-{
-    intercept_start();
-    intercept_replace_syncs(NULL);
-}
-
 Suite *
 test_suite(void)
 {
     Suite *suite = suite_create("writeback");
     TCase *tcase = test_case(suite, "writeback");
 
-    tcase_add_checked_fixture(tcase, start_intercepting, NULL);
+    tcase_add_checked_fixture(tcase, intercept_start_without_syncs, NULL);
     tcase_add_loop_test(tcase, writes_are_sorted_and_merged_up_to_the_limit, 0, IO_MODES);
     tcase_add_test(tcase, a_write_ends_at_its_segment);
     tcase_add_test(tcase, many_direct_writes_are_in_flight_at_once);

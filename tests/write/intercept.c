@@ -51,6 +51,13 @@ intercept_replace_syncs(void (*substitute)(int fd))
 }
 
 void
+intercept_start_without_syncs(void)
+{
+    intercept_start();
+    intercept_replace_syncs(NULL);
+}
+
+void
 intercept_spare(bool spared)
 {
     spared_process = spared ? getpid() : 0;

@@ -25,6 +25,8 @@ enum primitive {
 void intercept_start(void);
 /* So does this: each sync then calls `substitute`, which may be NULL, and does not wait for the disk. */
 void intercept_replace_syncs(void (*substitute)(int fd));
+/* Both, as a fixture. */
+void intercept_start_without_syncs(void);
 /* While spared, this process's own calls go straight through. check's assertions allocate. */
 void intercept_spare(bool spared);
 /* The same for every process. */
