@@ -6,6 +6,7 @@
 enum {
     SPINS = 100,
     IDLE_SPINS = 400,
+    MOST_PENDING_POSTS = 8,
     LONGEST_SLEEP_MS = 250,
     LONGEST_IDLE_MS = 5000,
 };
@@ -105,12 +106,19 @@ wake_all(const struct member *self, wait_key key)
         wake_slot(self, slot, key);
 }
 
+/* Posts must not pile up on a process that is stopped. One that is pending may be half made, so allow a few.
+ */
 static void
 post_from(const struct member *self, uint32_t first)
 {
-    for (uint32_t slot = first; slot < member_launcher_slot(self); slot++)
-        if (word_load(&self->slots[slot].role) > ROLE_LEFT)
-            sem_post(&self->slots[slot].semaphore);
+    for (uint32_t slot = first; slot < member_launcher_slot(self); slot++) {
+        sem_t *semaphore = &self->slots[slot].semaphore;
+        int pending = 0;
+
+        if (word_load(&self->slots[slot].role) > ROLE_LEFT && sem_getvalue(semaphore, &pending) == 0 &&
+            pending < MOST_PENDING_POSTS)
+            sem_post(semaphore);
+    }
 }
 
 void
