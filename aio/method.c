@@ -126,7 +126,6 @@ aio_wait(struct aio *self, aio_ref ref, uint64_t deadline)
     bool patient = true;
 
     for (bool first = true;; first = false) {
-
         AO_t word = word_load(&self->handles[index].word);
 
         if (aio_ref_of(index, word) != ref || aio_state_of(word) == AIO_FREE)

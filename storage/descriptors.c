@@ -122,6 +122,17 @@ descriptors_probe(const struct storage *self, file_id file, char path[PATH_BYTES
     return fail(ESTALE, "%s was removed or replaced from outside the pool", storage_name(self, file));
 }
 
+int
+descriptors_find_name(const struct storage *self, file_id file, char path[PATH_BYTES])
+{
+    int probe = descriptors_probe(self, file, path);
+
+    if (probe < 0)
+        return probe;
+    close(probe);
+    return 0;
+}
+
 static int
 open_segment(const struct storage *self, const struct cached_descriptor *wanted)
 {

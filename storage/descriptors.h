@@ -27,6 +27,8 @@ int descriptors_locate(struct storage *self, file_id file, pp_block block, enum 
                        struct place *place);
 /* An O_PATH descriptor of the first segment, which the caller closes, and the name that led to it. */
 int descriptors_probe(const struct storage *self, file_id file, char path[PATH_BYTES]);
+/* The same, for those who want only the name, or to know that there is one. */
+int descriptors_find_name(const struct storage *self, file_id file, char path[PATH_BYTES]);
 
 void descriptors_close_file(struct storage *self, file_id file);
 void descriptors_close_others(struct storage *self, file_id file);

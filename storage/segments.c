@@ -101,11 +101,9 @@ segments_survey_entry(const struct storage *self, file_id file, struct file_surv
     int status;
 
     do {
-        int probe = descriptors_probe(self, file, path);
-
-        if (probe < 0)
-            return probe;
-        close(probe);
+        status = descriptors_find_name(self, file, path);
+        if (status < 0)
+            return status;
         status = segments_survey(self, path, (unsigned) word_load(&entry->format), survey);
     } while (status == -ENOENT ||
              (status == 0 && !identity_equal(&survey->facts.identity, &entry->identity)));

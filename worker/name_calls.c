@@ -183,11 +183,7 @@ run_sweep(void *context, struct call *call)
         if (storage_openers(storage, file) > 0 || !write_lock_file_is_deleted(storage, file))
             continue;
 
-        int probe = descriptors_probe(storage, file, path);
-
-        if (probe >= 0)
-            close(probe);
-        if (probe != -ESTALE || entry_seize(self, call, file) < 0)
+        if (descriptors_find_name(storage, file, path) != -ESTALE || entry_seize(self, call, file) < 0)
             continue;
         if (dirty_map_any(self, file))
             member_log(self->member, "%s was deleted from outside; its dirty pages are dropped",

@@ -11,7 +11,6 @@
 #include "worker/entries.h"
 
 #include <fcntl.h>
-
 #include <unistd.h>
 
 enum {
@@ -117,11 +116,7 @@ entry_suits(const struct storage *storage, file_id file, const char *path, unsig
     if (!(format & PP_SEGMENTED) || path_is_same_name(storage->dir_fd, path, storage_name(storage, file)))
         return true;
 
-    int probe = descriptors_probe(storage, file, known);
-
-    if (probe >= 0)
-        close(probe);
-    return probe == -ESTALE;
+    return descriptors_find_name(storage, file, known) == -ESTALE;
 }
 
 /* Overlayfs copies a file up when it is first opened for writing. It is that copy which we must know. */
