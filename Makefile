@@ -1,10 +1,9 @@
-# make [all]      the libraries, the command and the SQLite extension
-# make deps       install the Debian or Ubuntu packages that are missing
-# make demo       several backends share one file
-# make check      the tests
-# make install    see INSTALL
+# `make help` lists the targets. All output goes under $(BUILD).
+# A folder with targets of its own keeps them in a *.mk file, each with its line of help.
 #
-# All output goes under $(BUILD). A folder with targets of its own keeps them in a *.mk file.
+## all: the libraries, the command and the SQLite extension
+## deps: install the Debian or Ubuntu packages that are missing
+## clean: remove what was built
 
 MAKEFLAGS += --no-print-directory
 
@@ -47,14 +46,21 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 # Its argument as one word for the shell.
 quoted = '$(subst ','\'',$(1))'
 
-LAYERS = shmem storage aio bufmgr worker proc api
+LAYERS = base shmem storage aio bufmgr worker proc api
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 LIBRARY_OBJECTS = $(call objects,$(addsuffix /*.c,$(LAYERS)))
 # The library with its inner symbols visible, for the command and the tests.
 INTERNAL = $(BUILD)/libpinpool-internal.a
 SQLITE_EXTENSION = $(if $(filter 1,$(SQLITE)),$(BUILD)/pinpool_sqlite.so)
 
-.PHONY: all clean
+TEST_SOURCES := $(wildcard tests/*/test_*.c tests/*/*/test_*.c)
+# The programs with these names, or in these folders under tests/.
+tests = $(patsubst %.c,$(BUILD)/%,$(filter $(foreach name,$(1),%/test_$(name).c tests/$(name)/%),$(TEST_SOURCES)))
+# The linker's flags that put a test's __wrap_NAME in front of each of these functions.
+wrap = $(1:%=-Wl,--wrap=%)
+include tests/support/wrappers/wrappers.mk
+
+.PHONY: all clean help
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -91,7 +97,11 @@ $(BUILD)/libpinpool.so: $(LIBRARY_OBJECTS) api/pinpool.map
 clean:
 	rm -rf $(BUILD)
 
-include $(wildcard */*.mk contrib/*/*.mk tests/*/*.mk)
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+help:
+	@sed -n 's/^## //p' $(filter-out %.d,$(MAKEFILE_LIST)) | sort | \
+		awk -F ': ' '{ printf "make %-20s %s\n", $$1, substr($$0, length($$1) + 3) }'
+
+include $(wildcard */*.mk contrib/*/*.mk tests/*/*.mk tests/contrib/*/*.mk)
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d $(BUILD)/*/*/*/*.d)
 
 endif

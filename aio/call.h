@@ -13,7 +13,7 @@
 #define AIO_CALL_H
 
 #include "aio/aio.h"
-#include "shmem/error.h"
+#include "base/error.h"
 
 /* What a claim holds back, besides other claims. */
 #define HOLD_PINS ((AO_t) 1 << 63)

@@ -5,7 +5,7 @@
 #include "aio/method.h"
 #include "aio/queue.h"
 #include "aio/ring.h"
-#include "shmem/error.h"
+#include "base/error.h"
 #include "storage/descriptors.h"
 
 _Static_assert((MAX_BACKENDS + MAX_WORKERS) * (MAX_IO_CONCURRENCY + 1) < 1 << AIO_INDEX_BITS, "index bits");

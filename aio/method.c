@@ -3,7 +3,7 @@
 
 #include "aio/handle.h"
 #include "aio/queue.h"
-#include "shmem/error.h"
+#include "base/error.h"
 
 enum {
     PATIENCE_MS = 20

@@ -2,7 +2,7 @@
 #include "aio/method.h"
 
 #include "aio/handle.h"
-#include "shmem/error.h"
+#include "base/error.h"
 
 #include <fcntl.h>
 #include <unistd.h>

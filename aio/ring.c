@@ -1,7 +1,7 @@
 /* ring.c - one io_uring that outlives its submitter. */
 #include "aio/ring.h"
 
-#include "shmem/error.h"
+#include "base/error.h"
 
 #ifdef HAVE_LIBURING
 

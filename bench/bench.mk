@@ -1,4 +1,7 @@
-# The benchmark. docs/performance.md describes its targets and variables.
+## bench: the benchmark; docs/performance.md describes its variables
+## bench-smoke: run the benchmark at a tiny size
+## bench-docs: publish the last run in docs/
+## bench-clean: remove the benchmark's data
 
 PG_CONFIG ?= pg_config
 # Outside the checkout, since PostgreSQL's server does not run as root and must be able to reach it.

@@ -1,4 +1,5 @@
-# `make bench-sqlite` measures point lookups; `make bench-sqlite-smoke` only shows that it still runs.
+## bench-sqlite: measure SQLite's point lookups
+## bench-sqlite-smoke: only show that this still runs
 
 $(BUILD)/bench/sqlite/lookups: $(BUILD)/bench/sqlite/lookups.o $(BUILD)/libpinpool.a
 	$(LINK) $^ $(SQLITE_LIBS) $(LIBRARY_LIBS) -o $@

@@ -1,7 +1,7 @@
 /* repeats.c - a backend's second and later pins of a buffer. */
 #include "bufmgr/repeats.h"
 
-#include "shmem/error.h"
+#include "base/error.h"
 
 #include <stdlib.h>
 

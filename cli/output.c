@@ -1,7 +1,7 @@
 /* output.c - messages, JSON and figures. Users' bytes reach a terminal only through text_escape(). */
 #include "cli/cli.h"
 
-#include "shmem/text.h"
+#include "base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* top_draw.c - draws one frame of `pinpool top`, to fit the terminal. */
 #include "cli/top.h"
 
-#include "shmem/text.h"
+#include "base/text.h"
 
 #include <curses.h>
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-# `make examples` builds each examples/*.c against the static library.
+## examples: build each examples/*.c against the static library
 
 EXAMPLES = $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 
@@ -7,5 +7,3 @@ examples: $(EXAMPLES)
 
 $(EXAMPLES): %: %.o $(BUILD)/libpinpool.a
 	$(LINK) $^ $(LIBRARY_LIBS) -o $@
-
-$(BUILD)/tests/test_examples: | $(EXAMPLES)

@@ -1,4 +1,10 @@
-# Installing, the release tarball, the demo and the ABI baseline.
+## demo: several backends share one file
+## install: see INSTALL
+## uninstall: remove what install put there
+## dist: the release tarball
+## check-install: build and install from that tarball
+## check-abi: compare the library with the released ABI
+## abi-baseline: record the present ABI as the released one
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin

@@ -2,8 +2,8 @@
 #ifndef PROC_PROTOCOL_H
 #define PROC_PROTOCOL_H
 
-#include "shmem/error.h"
-#include "shmem/message.h"
+#include "base/error.h"
+#include "base/message.h"
 
 #include <stdint.h>
 #include <sys/un.h>

@@ -1,7 +1,7 @@
 /* lwlock.c - the waiting paths of the sleeping lock. */
 #include "shmem/lwlock.h"
 
-#include "shmem/error.h"
+#include "base/error.h"
 
 int
 lwlock_own(const struct member *self, struct lwlock *lock, wait_key key, uint64_t deadline)

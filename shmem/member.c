@@ -1,8 +1,8 @@
 /* member.c - the pool's processes and their slots. */
 #include "shmem/member.h"
 
-#include "shmem/error.h"
-#include "shmem/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 #include <poll.h>
 #include <stdarg.h>

@@ -1,8 +1,8 @@
 /* segment.c - makes and maps the shared memory. */
 #include "shmem/segment.h"
 
-#include "shmem/clock.h"
-#include "shmem/error.h"
+#include "base/clock.h"
+#include "base/error.h"
 #include "shmem/layout.h"
 
 #include <fcntl.h>
@@ -18,15 +18,6 @@
 #ifndef MADV_COLLAPSE
 #define MADV_COLLAPSE 25 /* Linux 6.1 */
 #endif
-
-int
-descriptor_reopen(int fd, int flags)
-{
-    char path[32];
-
-    (void) snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    return open(path, flags | O_CLOEXEC);
-}
 
 /* The number after `label` in a small kernel file, times `unit`. UINT64_MAX if there is none. */
 static uint64_t

@@ -22,7 +22,4 @@ int segment_create(struct segment *segment, uint64_t bytes, struct settings *set
 int segment_map(struct segment *segment, int fd, bool writable);
 void segment_unmap(struct segment *segment);
 
-/* Opens the same file afresh: a description of its own, for locks or other access. Returns -1 and errno. */
-int descriptor_reopen(int fd, int flags);
-
 #endif

@@ -4,9 +4,9 @@
  */
 #include "shmem/settings.h"
 
-#include "shmem/conf.h"
-#include "shmem/error.h"
-#include "shmem/quantity.h"
+#include "base/conf.h"
+#include "base/error.h"
+#include "base/quantity.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* spinlock.c - waiting for a spinlock. */
 #include "shmem/spinlock.h"
 
-#include "shmem/clock.h"
+#include "base/clock.h"
 
 #include <sched.h>
 

@@ -1,7 +1,7 @@
 /* wait.c - sleeping and waking. */
 #include "shmem/wait.h"
 
-#include "shmem/error.h"
+#include "base/error.h"
 
 enum {
     SPINS = 100,

@@ -14,7 +14,7 @@
 #ifndef SHMEM_WAIT_H
 #define SHMEM_WAIT_H
 
-#include "shmem/clock.h"
+#include "base/clock.h"
 #include "shmem/member.h"
 
 enum wait_kind {

@@ -1,8 +1,8 @@
 /* descriptors.c - each process's cache of open segments, most recently used first. */
 #include "storage/descriptors.h"
 
-#include "shmem/error.h"
-#include "shmem/segment.h"
+#include "base/descriptor.h"
+#include "base/error.h"
 #include "storage/no_fd.h"
 
 #include <fcntl.h>

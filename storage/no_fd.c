@@ -1,8 +1,8 @@
 /* no_fd.c - the files that this process must never close. */
 #include "storage/no_fd.h"
 
+#include "base/error.h"
 #include "shmem/atomic.h"
-#include "shmem/error.h"
 
 #include <pthread.h>
 #include <search.h>

@@ -1,8 +1,8 @@
 /* path.c - names beneath the pool's directory. The kernel does the confining, with RESOLVE_BENEATH. */
 #include "storage/path.h"
 
-#include "shmem/clock.h"
-#include "shmem/error.h"
+#include "base/clock.h"
+#include "base/error.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* segments.c - a file's shape on disk. */
 #include "storage/segments.h"
 
-#include "shmem/error.h"
+#include "base/error.h"
 #include "storage/descriptors.h"
 #include "storage/sync.h"
 

@@ -1,7 +1,7 @@
 /* storage.c - the table of files that the pool knows. */
 #include "storage/storage.h"
 
-#include "shmem/error.h"
+#include "base/error.h"
 #include "storage/descriptors.h"
 #include "storage/page_check.h"
 #include "storage/sync.h"

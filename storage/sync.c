@@ -1,9 +1,9 @@
 /* sync.c - fsync, and never forgetting that one failed. */
 #include "storage/sync.h"
 
-#include "shmem/error.h"
-#include "shmem/message.h"
-#include "shmem/segment.h"
+#include "base/descriptor.h"
+#include "base/error.h"
+#include "base/message.h"
 #include "storage/descriptors.h"
 
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 /* write_lock.c - keeps two pools from writing one file. */
 #include "storage/write_lock.h"
 
-#include "shmem/error.h"
-#include "shmem/message.h"
-#include "shmem/segment.h"
+#include "base/descriptor.h"
+#include "base/error.h"
+#include "base/message.h"
 #include "storage/descriptors.h"
 
 #include <fcntl.h>

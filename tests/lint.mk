@@ -1,7 +1,11 @@
-# The format check and the linters. `make check-tidy TIDY_SOURCES=shmem/conf.c` checks one file.
+## format: lay the C code out as .clang-format says
+## check-format: verify that layout
+## check-tidy: clang-tidy; TIDY_SOURCES=base/conf.c picks files
+## check-shell: shellcheck
+## check-man: mandoc's checks of the manual pages
 
-SOURCES = $(filter-out build/% $(BUILD)/%,$(wildcard */*.[ch] */*/*.[ch]))
-SCRIPTS = $(filter-out build/% $(BUILD)/%,$(wildcard .ci/run .ci/*.sh */*.sh */*/*.sh))
+SOURCES = $(filter-out build/% $(BUILD)/%,$(wildcard */*.[ch] */*/*.[ch] */*/*/*.[ch]))
+SCRIPTS = $(filter-out build/% $(BUILD)/%,$(wildcard .ci/run .ci/*.sh */*.sh */*/*.sh */*/*/*.sh))
 # A *.mk file adds to TIDY_SKIP what cannot be parsed without a particular machine's headers.
 TIDY_SOURCES ?= $(filter-out $(TIDY_SKIP),$(filter %.c,$(SOURCES)))
 

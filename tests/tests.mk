@@ -1,7 +1,9 @@
-# Each tests/test_*.c is a program. Another *.mk file may give one more prerequisites, or TEST_LIBS.
+## check: the tests; TESTS='pins storage' picks programs and folders
+#
+# tests/ mirrors the source, and each test_*.c is a program. The *.mk file in a program's folder may give it
+# more prerequisites, or TEST_LIBS.
 
-TEST_SOURCES = $(filter-out $(if $(SQLITE_EXTENSION),,tests/test_sqlite%),$(wildcard tests/test_*.c))
-TEST_PROGRAMS = $(TEST_SOURCES:%.c=$(BUILD)/%)
+TEST_PROGRAMS = $(filter-out $(if $(SQLITE_EXTENSION),,$(call tests,contrib/sqlite)),$(TEST_SOURCES:%.c=$(BUILD)/%))
 TEST_CPPFLAGS = -DSOURCE_DIR='"$(CURDIR)"' -DBUILD_DIR='"$(abspath $(BUILD))"'
 TEST_SUPPORT = $(BUILD)/tests/libsupport.a
 
@@ -19,8 +21,7 @@ $(TEST_PROGRAMS): %: %.o $(TEST_SUPPORT) $(INTERNAL)
 test-programs: all $(TEST_PROGRAMS)
 	@:
 
-# `make check TESTS='stream settings'` runs only tests/test_stream.c and tests/test_settings.c.
-CHOSEN_TESTS = $(if $(TESTS),$(TESTS:%=$(BUILD)/tests/test_%),$(TEST_PROGRAMS))
+CHOSEN_TESTS = $(if $(TESTS),$(foreach name,$(TESTS),$(or $(call tests,$(name)),$(error no test is named $(name)))),$(TEST_PROGRAMS))
 
 check:
 	@echo 'Building the tests in $(BUILD)/'

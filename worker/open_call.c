@@ -1,9 +1,9 @@
 /* open_call.c - finds or makes a file's entry in the table, and notices what happened to it outside. */
 #include "worker/calls.h"
 
+#include "base/descriptor.h"
 #include "bufmgr/drop.h"
 #include "bufmgr/writeback.h"
-#include "shmem/segment.h"
 #include "storage/descriptors.h"
 #include "storage/segments.h"
 #include "storage/sync.h"

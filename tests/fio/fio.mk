@@ -1,4 +1,4 @@
-# `make check-fio` needs fio, nbdkit and nbdkit's headers.
+## check-fio: fio verifies a pool through nbdkit, whose headers it needs
 
 $(BUILD)/tests/fio/plugin.so: $(BUILD)/tests/fio/plugin.o $(BUILD)/libpinpool.a
 	$(LINK) -shared $^ $(LIBRARY_LIBS) -o $@

@@ -1,4 +1,6 @@
-# `make fuzz` runs each libFuzzer target, tests/fuzz/fuzz_NAME.c, for FUZZ_SECONDS. It starts from the
+## fuzz: run each libFuzzer target for FUZZ_SECONDS
+#
+# A target is tests/fuzz/fuzz_NAME.c. It starts from the
 # folder FUZZ_SEEDS_NAME, or tests/fuzz/seeds/NAME, and keeps its corpus and findings in $(BUILD)/fuzz.
 
 FUZZ_SECONDS ?= 5

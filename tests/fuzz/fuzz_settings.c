@@ -2,10 +2,10 @@
  * fuzz_settings.c - any bytes, as pinpool.conf, as an option and as a value, are refused with a message or
  * give settings that print and read back the same. The bytes also go through text_escape().
  */
-#include "shmem/conf.h"
-#include "shmem/error.h"
+#include "base/conf.h"
+#include "base/error.h"
+#include "base/text.h"
 #include "shmem/settings.h"
-#include "shmem/text.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /*
- * harness.h - what every test program shares. Each tests/test_*.c is a program that defines test_suite().
+ * harness.h - what every test program shares. Each test_*.c is a program that defines test_suite().
  * A test runs in a process group and a directory of its own, which is its working directory and
  * PINPOOL_DIR. Both are removed afterwards.
  */

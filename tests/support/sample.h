@@ -4,7 +4,7 @@
 
 #include "tests/support/harness.h"
 
-/* What tests/postgres/make-samples.sh puts into tests/data/postgres. */
+/* What tests/contrib/postgres/make-samples.sh puts into tests/data/postgres. */
 enum {
     SAMPLE_PAGE_BYTES = 8192,
     SAMPLE_ROWS_PER_PAGE = 58,

@@ -1,0 +1,183 @@
+/* backend.c - the life of one backend of the stress test: it picks operations, and times them. */
+#include "cli/stress/actor.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    TOTAL_WEIGHT = 10000
+};
+
+static const struct operation {
+    const char *name;
+    unsigned weight;         /* its share of TOTAL_WEIGHT */
+    unsigned killing_weight; /* the same with --kill */
+    int (*run)(struct actor *actor);
+} operations[STRESS_OPERATIONS] = {
+    [STRESS_READ] = {"read", 3500, 1500, stress_read},
+    [STRESS_PEEK] = {"peek", 1500, 500, stress_peek},
+    [STRESS_PREAD] = {"pread", 500, 200, stress_pread},
+    [STRESS_STREAM] = {"stream", 300, 200, stress_stream},
+    [STRESS_PREFETCH] = {"prefetch", 100, 100, stress_prefetch},
+    [STRESS_TRANSFER] = {"transfer", 3500, 7000, stress_transfer},
+    [STRESS_ROLLBACK] = {"rollback", 500, 400, stress_rollback},
+    [STRESS_EXTEND] = {"extend", 90, 90, stress_extend},
+    [STRESS_FLUSH] = {"flush", 5, 5, stress_flush},
+    [STRESS_SYNC] = {"sync", 3, 3, stress_sync},
+    [STRESS_EVICT] = {"evict", 2, 2, stress_evict},
+};
+
+const char *
+stress_operation_name(enum stress_operation operation)
+{
+    return operations[operation].name;
+}
+
+static enum stress_operation
+pick_operation(struct actor *actor)
+{
+    uint64_t left = actor_below(actor, TOTAL_WEIGHT);
+    int picked = 0;
+
+    for (; picked < STRESS_OPERATIONS - 1; picked++) {
+        unsigned weight =
+            actor->board->killing ? operations[picked].killing_weight : operations[picked].weight;
+
+        if (left < weight)
+            break;
+        left -= weight;
+    }
+    return (enum stress_operation) picked;
+}
+
+/* Buckets are like floating-point numbers, with LATENCY_STEPS mantissas. */
+static unsigned
+latency_bucket(uint64_t ns)
+{
+    unsigned bucket = 0;
+
+    for (; ns >= 2 * LATENCY_STEPS; ns /= 2)
+        bucket += LATENCY_STEPS;
+    bucket += (unsigned) ns;
+    return bucket < LATENCY_BUCKETS ? bucket : LATENCY_BUCKETS - 1;
+}
+
+uint64_t
+latency_bucket_ns(unsigned bucket)
+{
+    if (bucket < LATENCY_STEPS)
+        return bucket;
+    return (uint64_t) (LATENCY_STEPS + bucket % LATENCY_STEPS) << (bucket / LATENCY_STEPS - 1);
+}
+
+/*
+ * Look-ahead leaves half the pool to explicit pins, so ENOBUFS is excused only if those came to more at some
+ * time during the operation. Whoever declared last before that time saw them all, and counted a crowding.
+ */
+static void
+declare_pins(struct actor *actor, enum stress_operation operation)
+{
+    struct board *board = actor->board;
+    AO_t half = board->settings.shared_buffers / 2;
+    AO_t pins = 0;
+
+    if ((AO_t) board->jobs * (AO_t) actor->max_pins <= half)
+        return;
+    AO_store_full(&actor->seat->pins,
+                  operation == STRESS_READ || operation == STRESS_PEEK ? 1 : actor->max_pins);
+    for (int i = 0; i < board->jobs; i++)
+        pins += AO_load(&board->seats[i].pins);
+    if (pins > half)
+        AO_fetch_and_add1_full(&board->crowdings);
+}
+
+static int
+run_operation(struct actor *actor, enum stress_operation operation)
+{
+    struct seat *seat = actor->seat;
+    AO_t crowdings = AO_load_acquire(&actor->board->crowdings);
+
+    declare_pins(actor, operation);
+
+    uint64_t start_ns = monotonic_ns();
+    int status = operations[operation].run(actor);
+
+    if (status == STRESS_SKIPPED || (status == -ETIMEDOUT && actor->board->settings.lock_timeout != 0))
+        return 0;
+    if (status == -ENOBUFS && AO_load_acquire(&actor->board->crowdings) != crowdings) {
+        seat->shortages++;
+        AO_store_full(&seat->pins, 0);
+        sched_yield();
+        return 0;
+    }
+    if (status != 0)
+        return status == STRESS_WRONG ? status
+                                      : actor_fail(actor, "%s: %s", operations[operation].name, pp_errmsg());
+    seat->latency[operation][latency_bucket(monotonic_ns() - start_ns)]++;
+    AO_store(&seat->operations, AO_load(&seat->operations) + 1);
+    return 0;
+}
+
+static int
+open_files(struct actor *actor, unsigned flags)
+{
+    for (int i = 0; i < STRESS_FILES; i++) {
+        const struct stress_file *file = &actor->board->files[i];
+
+        if (pp_open(actor->backend, file->path, file->format | flags, &actor->files[i]) != 0)
+            return actor_fail(actor, "open: %s", pp_errmsg());
+    }
+    return 0;
+}
+
+/* Stays attached for a while after its work, since detaching would hide a leaked pin. */
+static int
+work(struct actor *actor, unsigned open_flags)
+{
+    int status = open_files(actor, open_flags);
+
+    while (status == 0 && AO_load(&actor->board->phase) == PHASE_WORK)
+        status = run_operation(actor, pick_operation(actor));
+    if (status != 0)
+        return status;
+    AO_store_release(&actor->seat->finished, true);
+    while (AO_load(&actor->board->phase) != PHASE_DISMISS)
+        usleep(1000);
+    for (int i = 0; i < STRESS_FILES; i++)
+        if (pp_close(actor->files[i]) != 0)
+            return actor_fail(actor, "leak: %s", pp_errmsg());
+    return 0;
+}
+
+static int
+pins_for_each(const struct board *board)
+{
+    uint32_t share = board->settings.shared_buffers / 2 / (uint32_t) board->jobs;
+
+    return share < 2 ? 2 : share > STRESS_MAX_PINS ? STRESS_MAX_PINS : (int) share;
+}
+
+int
+stress_backend_main(struct board *board, int seat, pp_backend *backend)
+{
+    struct actor actor = {.board = board,
+                          .seat = &board->seats[seat],
+                          .backend = backend,
+                          .random = board->seats[seat].seed,
+                          .max_pins = pins_for_each(board),
+                          .scratch = malloc(2 * (size_t) board->settings.page_size)};
+    int status;
+
+    if (!actor.scratch)
+        status = actor_fail(&actor, "out of memory");
+    else if (!backend && pp_attach(board->dir, &actor.backend) != 0)
+        status = actor_fail(&actor, "attach: %s", pp_errmsg());
+    else
+        status = work(&actor, seat % 4 == 3 ? PP_NO_FD : 0);
+    if (status == 0 && !backend && pp_detach(actor.backend) != 0)
+        status = actor_fail(&actor, "detach: %s", pp_errmsg());
+    free(actor.scratch);
+    return status == 0 ? EXIT_OK : EXIT_FAILED;
+}

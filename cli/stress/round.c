@@ -1,0 +1,160 @@
+/* round.c - one round of the stress test: work, a look for leaks, a clean stop, and the files. */
+#include "cli/stress/crew.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+enum {
+    QUICK_TICK_US = 200,
+    SLOW_TICK_US = 5000,
+    CHECK_INTERVAL_NS = 250 * 1000 * 1000
+};
+
+const char *const stress_counter_names[STRESS_COUNTERS] = {"splits_leading_cached",
+                                                           "splits_later_cached",
+                                                           "splits_in_progress",
+                                                           "splits_segment",
+                                                           "foreign_completions",
+                                                           "hits",
+                                                           "misses",
+                                                           "reads",
+                                                           "writes",
+                                                           "evictions",
+                                                           "syncs",
+                                                           "backends_reclaimed"};
+
+double
+stress_progress(const struct stress *stress, uint64_t round_ns)
+{
+    double by_time =
+        stress->duration_ns ? (double) (stress->worked_ns + round_ns) / (double) stress->duration_ns : 0;
+    double by_kills = stress->kill_target ? (double) stress_kills(stress) / (double) stress->kill_target : 0;
+
+    if (stress_interrupted || by_time >= 1 || by_kills >= 1)
+        return 1;
+    return by_time > by_kills ? by_time : by_kills;
+}
+
+static void
+report_broken_invariant(void *stress, const char *problem)
+{
+    stress_problem(stress, "check: %s", problem);
+}
+
+/* False if it needs a spare and none is left. */
+static bool
+fill_seats(struct crew *crew)
+{
+    for (int seat = 0; seat < crew->stress->board->jobs && crew->stress->problem_count == 0; seat++)
+        if (crew->members[seat].state == MEMBER_ABSENT && !crew_fill(crew, seat))
+            return false;
+    return true;
+}
+
+static void
+work(struct crew *crew)
+{
+    struct stress *stress = crew->stress;
+    struct board *board = stress->board;
+    uint64_t start_ns = monotonic_ns();
+    uint64_t checked_ns = start_ns;
+
+    while (stress->problem_count == 0 && fill_seats(crew)) {
+        double progress = stress_progress(stress, monotonic_ns() - start_ns);
+
+        if (progress >= 1)
+            break;
+        AO_store(&board->growth_allowed, (AO_t) (progress * STRESS_GROWTH_PAGES));
+        if (board->killing)
+            crew_kill_some(crew);
+        if (monotonic_ns() - checked_ns > CHECK_INTERVAL_NS) {
+            inspect_check(crew->survey.inspector, report_broken_invariant, stress);
+            checked_ns = monotonic_ns();
+        }
+        usleep(board->killing ? QUICK_TICK_US : SLOW_TICK_US);
+        crew_watch(crew);
+    }
+    stress->worked_ns += monotonic_ns() - start_ns;
+}
+
+static bool
+has_reached(const struct crew *crew, enum stress_phase phase)
+{
+    struct board *board = crew->stress->board;
+
+    for (int seat = 0; seat < board->jobs; seat++) {
+        enum member_state state = crew->members[seat].state;
+        bool finished = state == MEMBER_WORKING && AO_load_acquire(&board->seats[seat].finished);
+
+        if (state != MEMBER_ABSENT && !(phase == PHASE_FINISH && finished))
+            return false;
+    }
+    return true;
+}
+
+static void
+enter_phase(struct crew *crew, enum stress_phase phase)
+{
+    if (crew->stress->problem_count > 0)
+        return;
+    crew_watch(crew);
+    AO_store_full(&crew->stress->board->phase, phase);
+    while (crew->stress->problem_count == 0 && !has_reached(crew, phase)) {
+        usleep(QUICK_TICK_US);
+        crew_watch(crew);
+    }
+}
+
+/* `kind` begins the problem, if the figure never comes to that value. */
+static void
+await_stat(struct crew *crew, const char *kind, const char *name, uint64_t expected)
+{
+    uint64_t deadline_ns = monotonic_ns() + crew->stress->stall_ns;
+
+    for (uint64_t value;
+         crew->stress->problem_count == 0 && (value = survey_stat(&crew->survey, name)) != expected;) {
+        if (monotonic_ns() > deadline_ns)
+            stress_problem(crew->stress, "%s: %s stays at %" PRIu64 ", not %" PRIu64, kind, name, value,
+                           expected);
+        usleep(QUICK_TICK_US);
+    }
+}
+
+static void
+wind_down(struct crew *crew)
+{
+    struct stress *stress = crew->stress;
+
+    enter_phase(crew, PHASE_FINISH);
+    await_stat(crew, "leak", "pinned_buffers", 0);
+    enter_phase(crew, PHASE_DISMISS);
+    await_stat(crew, "leak", "backends", (uint64_t) crew->spares);
+    await_stat(crew, "leak", "ios_in_flight", 0);
+    if (survey_stat(&crew->survey, "workers_restarted") > crew->worker_kills)
+        stress_problem(stress, "a worker died that the test did not kill; the log may say why");
+    await_stat(crew, "stall", "workers_restarted", crew->worker_kills);
+    if (stress->problem_count == 0)
+        inspect_check(crew->survey.inspector, report_broken_invariant, stress);
+    else
+        stress_describe_waits(&crew->survey);
+}
+
+bool
+stress_round(struct stress *stress)
+{
+    struct crew crew;
+
+    stress->board->phase = PHASE_WORK;
+    if (!crew_start(&crew, stress))
+        return false;
+    stress->in_force = crew.survey.pool.settings;
+    work(&crew);
+    wind_down(&crew);
+    for (int i = 0; i < STRESS_COUNTERS; i++)
+        stress->counters[i] += survey_stat(&crew.survey, stress_counter_names[i]);
+    crew_stop(&crew);
+    if (stress->problem_count == 0)
+        stress_files_verify(stress);
+    stress->rounds++;
+    return true;
+}

@@ -1,0 +1,5 @@
+$(eval $(call with_intercept,writeback))
+$(eval $(call with_read_faults,reads streams lookahead stream_property))
+$(call tests,split_reads): TEST_LIBS += $(call wrap,read_start)
+$(call tests,locks): TEST_LIBS += $(call wrap,sem_clockwait)
+$(call tests,pin_races): TEST_LIBS += $(call wrap,buftable_lock spinlock_await_free)

@@ -1,0 +1,1 @@
+$(call tests,examples): | $(EXAMPLES)

@@ -1,0 +1,1 @@
+$(eval $(call with_intercept,faults faults_nth power_cut))
