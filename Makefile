@@ -27,6 +27,8 @@ PKG_CONFIG ?= pkg-config
 OBJCOPY ?= objcopy
 # DEBUG=1 adds the costly checks: poisoned queue entries, and dangling rows in the heap reader.
 DEBUG ?=
+# NETS=0 takes away the timeouts that could hide a lost wake-up: see shmem/wait.h. For tests only.
+NETS ?= 1
 # Optional parts: 1 or 0.
 LIBURING ?= $(shell $(PKG_CONFIG) --exists 'liburing >= 2.1' && echo 1)
 LIBURING := $(LIBURING)
@@ -37,7 +39,7 @@ SONAME := libpinpool.so.$(firstword $(subst ., ,$(VERSION)))
 
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef -Wvla
 ALL_CPPFLAGS = -D_GNU_SOURCE -I. -Iinclude $(if $(filter 1,$(LIBURING)),-DHAVE_LIBURING) \
-	$(if $(filter 1,$(DEBUG)),-DPINPOOL_DEBUG) $(CPPFLAGS)
+	$(if $(filter 1,$(DEBUG)),-DPINPOOL_DEBUG) $(if $(filter 0,$(NETS)),-DPINPOOL_NO_NETS) $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 -fPIC -fno-semantic-interposition -pthread $(WARNINGS) $(CFLAGS)
 LIBRARY_LIBS = $(if $(filter 1,$(LIBURING)),-luring) -lxxhash -pthread
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS)

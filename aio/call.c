@@ -83,6 +83,7 @@ fill_in(struct aio *self, struct call *call, aio_ref ref, const struct request *
     call->answer = 0;
     call->subject = call->victim = call->needs_sync = NO_FILE;
     call->blocker = 0;
+    call->pause_ms = RETRY_PAUSE_MS;
     call->message[0] = '\0';
     word_store(&call->phase, 0);
     if (request->path)
@@ -129,6 +130,7 @@ call_make(struct aio *self, const struct request *request)
     uint32_t failed_syncs = 0;
     uint64_t locked_until = 0;
 
+    call->memo[0] = call->memo[1] = 0;
     for (;;) {
         int status = call_once(self, call, request, synced);
 
@@ -148,7 +150,7 @@ call_make(struct aio *self, const struct request *request)
 
         if (sync.file == NO_FILE) {
             if (!call->blocker)
-                clock_sleep(RETRY_PAUSE_MS * NS_PER_MS); /* lets in those whom our claim held back */
+                clock_sleep(call->pause_ms * NS_PER_MS); /* lets in those whom our claim held back */
             continue;
         }
         status = call_once(self, call, &sync, NO_FILE);

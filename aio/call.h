@@ -43,6 +43,8 @@ struct call {
     file_id subject, victim;
     aio_ref blocker;    /* with -EAGAIN: to wait for first */
     file_id needs_sync; /* with -EAGAIN: to sync first */
+    uint32_t pause_ms;  /* with -EAGAIN and neither of those: how long to leave the file to others first */
+    uint64_t memo[2];   /* zeros at the first try, and kept from one try to the next */
 
     char paths[2][PATH_BYTES];
     char message[ERROR_MESSAGE_BYTES];

@@ -1,8 +1,7 @@
 /* backend.c - attaching to a pool, and detaching. */
 #include "proc/backend.h"
 
-#include "bufmgr/evict.h"
-#include "bufmgr/open_file.h"
+#include "proc/reclaim.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -82,6 +81,7 @@ backend_start(struct conversation *conversation, const struct pool *inherited, s
         free_backend(self);
         return status;
     }
+    descriptor_close(&self->conversation.dir_fd);
     for (int i = 0; i < MESSAGE_FDS; i++)
         descriptor_close(&self->conversation.fds[i]);
     *backend = self;
@@ -100,27 +100,13 @@ backend_attach(const char *dir, struct pp_backend **backend)
     return status;
 }
 
-static bool
-holds_pages(const struct bufmgr *bufmgr)
-{
-    for (const struct pp_file *file = bufmgr->files; file; file = file->next)
-        if (file->pages_out > 0 || file->streams > 0)
-            return true;
-    return false;
-}
-
-/* Leaving is reclaiming oneself. The launcher hands on the I/O that is still in flight. */
 void
 backend_detach(struct pp_backend *self)
 {
     struct pool *pool = &self->pool;
 
     if (word_load(pool->bufmgr.unforked)) {
-        if (holds_pages(&pool->bufmgr))
-            bufmgr_reclaim(&pool->bufmgr, pool->member.slot);
-        storage_reclaim(&pool->storage, pool->member.slot);
-        if (word_load(&pool->storage.table->orphanings))
-            evict_wake_writer(&pool->bufmgr);
+        pool_reclaim_self(pool);
         give_up_slot(self);
     } else {
         self->lease = NULL; /* not in this process: something else may be at that address */

@@ -7,7 +7,7 @@
 
 struct pp_backend {
     struct pool pool;
-    struct conversation conversation; /* keeps the directory and the socket open */
+    struct conversation conversation; /* keeps the socket open */
     /*
      * A mapping of the segment through a descriptor on which the launcher holds an OFD lock. Children do not
      * get it, so that lock lasts exactly as long as this address space: it is how an exec shows.

@@ -5,6 +5,7 @@
 #include "proc/launcher.h"
 #include "proc/pool.h"
 #include "proc/protocol.h"
+#include "proc/reclaim.h"
 
 #include <poll.h>
 #include <signal.h>

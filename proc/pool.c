@@ -93,29 +93,6 @@ pool_leave(struct pool *self)
 }
 
 void
-pool_reclaim(struct pool *self, uint32_t slot, const char *cause)
-{
-    const struct member *member = &self->member;
-    const struct slot *entry = &member->slots[slot];
-    struct reclaimed reclaimed = bufmgr_reclaim(&self->bufmgr, slot);
-
-    bufmgr_reclaim_short_locks(&self->bufmgr, slot);
-    storage_reclaim(&self->storage, slot);
-    aio_reclaim(&self->aio, slot);
-    /* It may have died between changing anything at all and waking those who wait for it. */
-    wake_everyone(member);
-
-    const char *role = member_role_name((enum role) word_load(&entry->role));
-    int pid = (int) word_load(&entry->pid);
-
-    if (slot < member->max_backends)
-        member_log(member, "%s backend %d %s; rolled back %u edits, released %u locks and %u pins", role, pid,
-                   cause, reclaimed.edits, reclaimed.locks, reclaimed.pins);
-    else
-        member_log(member, "%s %d %s; its work will be redone", role, pid, cause);
-}
-
-void
 pool_finish_closing(struct pool *self)
 {
     AO_nop_full();

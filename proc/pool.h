@@ -40,8 +40,6 @@ int pool_join(struct pool *self, uint32_t slot);
 /* Frees what pool_join() allocated, even after its failure, and touches nothing shared. */
 void pool_leave(struct pool *self);
 
-/* Undoes and frees all that a dead process held, logs it, and wakes everyone. Never waits; can be redone. */
-void pool_reclaim(struct pool *self, uint32_t slot, const char *cause);
 /* Once the gate is down: stops the commits that are past it, and tells the sleepers. */
 void pool_finish_closing(struct pool *self);
 

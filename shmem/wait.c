@@ -54,7 +54,7 @@ wait_step(struct waiter *waiter, AO_t *flags, AO_t flag)
         return -ETIMEDOUT;
 
     uint64_t longest_ms = is_idling(wait_key_kind(waiter->key)) ? LONGEST_IDLE_MS : LONGEST_SLEEP_MS;
-    struct timespec until = clock_timespec(min_u64(waiter->deadline, now + longest_ms * NS_PER_MS));
+    struct timespec until = clock_timespec(min_u64(waiter->deadline, wait_net(longest_ms)));
 
     if (!waiter->asleep_since)
         waiter->asleep_since = now;

@@ -26,6 +26,8 @@ enum wait_kind {
     WAIT_SYNC_LOCK, /* by file */
     WAIT_OWN_IO,    /* for any of the slot's handles */
     WAIT_IO,        /* by handle */
+    WAIT_RING,      /* by slot: for the process that is reaping its ring */
+    WAIT_LAUNCHER,  /* for its answer to a worker */
     WAIT_WORK,      /* an idle worker */
     WAIT_READS,     /* a worker that is busy with reads, and will soon look for more without being woken */
     WAIT_TIMER,
@@ -43,6 +45,21 @@ static inline enum wait_kind
 wait_key_kind(wait_key key)
 {
     return (enum wait_kind)(key >> 32);
+}
+
+/*
+ * The deadline of a net: a sleep that should be ended by its waker, and is cut short only in case that one is
+ * dead or stopped. Nets would also hide a wake-up that we lost, so the tests run in a build without them too.
+ */
+static inline uint64_t
+wait_net(uint64_t ms)
+{
+#ifdef PINPOOL_NO_NETS
+    (void) ms;
+    return NO_DEADLINE;
+#else
+    return clock_after_ms(ms);
+#endif
 }
 
 struct waiter {

@@ -191,6 +191,8 @@ descriptors_get(struct storage *self, file_id file, uint64_t segment, enum acces
         wanted = cache[index];
     } else {
         descriptors_close_stale(self);
+        if (member_is_backend(self->member) && (self->dir_fd = descriptor_recall(&self->directory)) < 0)
+            return fail(EBADF, "the program has closed the library's descriptor of the pool's directory");
         if (self->descriptor_count == self->descriptor_limit)
             close_at(self, self->descriptor_count - 1);
         while (((wanted.fd = open_segment(self, &wanted)) == -EMFILE) && self->descriptor_count > 0)

@@ -6,6 +6,7 @@
 #include "storage/page_check.h"
 #include "storage/sync.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,8 +14,11 @@
 void
 storage_layout(struct storage *self, struct layout *layout, struct member *member)
 {
-    *self = (struct storage){
-        .member = member, .page_bytes = member->settings.page_size, .dir_fd = -1, .lock_sockets = {-1, -1}};
+    *self = (struct storage){.member = member,
+                             .page_bytes = member->settings.page_size,
+                             .dir_fd = -1,
+                             .directory = NO_DESCRIPTOR,
+                             .lock_sockets = {-1, -1}};
     self->table = layout_region(layout, 1, sizeof *self->table);
     self->files = layout_region(layout, member->settings.max_files, sizeof *self->files);
     self->names = layout_region(layout, member->settings.max_files, sizeof *self->names);
@@ -23,6 +27,12 @@ storage_layout(struct storage *self, struct layout *layout, struct member *membe
 int
 storage_join(struct storage *self)
 {
+    /* A backend that has to do without it leaves its reads to the workers. */
+    if (member_is_backend(self->member)) {
+        self->directory =
+            descriptor_keep(descriptor_lift(openat(self->dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)));
+        self->dir_fd = -1;
+    }
     self->open_counts = calloc(self->member->settings.max_files, sizeof *self->open_counts);
     if (!self->open_counts)
         return fail_os(ENOMEM, "cannot join the pool");
@@ -33,6 +43,7 @@ void
 storage_leave(struct storage *self)
 {
     descriptors_free(self);
+    descriptor_discard(&self->directory);
     free(self->open_counts);
     self->open_counts = NULL;
 }

@@ -11,6 +11,7 @@
 #ifndef STORAGE_STORAGE_H
 #define STORAGE_STORAGE_H
 
+#include "base/descriptor.h"
 #include "pinpool.h"
 #include "shmem/lwlock.h"
 #include "storage/path.h"
@@ -92,7 +93,8 @@ struct storage {
     struct file_entry *files;
     struct file_names *names;
     uint32_t page_bytes;
-    int dir_fd;
+    int dir_fd; /* in a backend, good only within the call that recalled it from the next */
+    struct kept_descriptor directory; /* a backend's */
 
     uint32_t *open_counts; /* a backend's, by file */
     struct cached_descriptor *descriptors;

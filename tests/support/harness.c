@@ -40,6 +40,17 @@ test_case(Suite *suite, const char *name)
     return tcase;
 }
 
+bool
+test_has_nets(void)
+{
+#ifdef PINPOOL_NO_NETS
+    (void) fprintf(stderr, "skipped: %s needs the nets\n", tcase_name());
+    return false;
+#else
+    return true;
+#endif
+}
+
 const char *
 test_dir(void)
 {

@@ -15,6 +15,9 @@ Suite *test_suite(void);
 /* Adds a case with the fixture above. Its time limit only ends a hang. */
 TCase *test_case(Suite *suite, const char *name);
 
+/* For a test that stops or kills a waker for good. False, with a note, in a build with NETS=0. */
+bool test_has_nets(void);
+
 const char *test_dir(void);
 /* Absolute paths in the source tree and the build tree. The caller need not free them. */
 const char *source_path(const char *relative);
