@@ -3,6 +3,12 @@
  *
  * A load acquires and a store releases. Every read-modify-write is a full barrier, also against the loads
  * that follow it: that is what lets two processes each "set my flag, then read yours".
+ *
+ * Acquire and release each hold in one direction only. A plain store can show before the word_store() above
+ * it, and a plain load can be served after the word_load() below it. So bytes that are copied without a lock
+ * and then checked against a word need barrier_write() in their writer and barrier_read() in their reader.
+ *
+ * docs/memory-order.md lists the pairs, and tests/models/weak/memory.pml models each operation here.
  */
 #ifndef SHMEM_ATOMIC_H
 #define SHMEM_ATOMIC_H
@@ -21,12 +27,36 @@ enum {
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
-/* A locked instruction is already that barrier on x86. Elsewhere a later load may pass its store. */
+/* Nothing passes it, in either direction. */
+static inline void
+barrier_full(void)
+{
+    AO_nop_full();
+}
+
+/* The loads before it are served before those after it. On x86 it only restrains the compiler. */
+static inline void
+barrier_read(void)
+{
+    AO_nop_read();
+}
+
+/* The stores before it show before those after it. On x86 it only restrains the compiler. */
+static inline void
+barrier_write(void)
+{
+    AO_nop_write();
+}
+
+/*
+ * Despite their names, the AO_*_full updates only acquire and release. On x86 the locked instruction is a
+ * full barrier anyway. On ARM64 they can be a load and a store, and what follows can pass that store.
+ */
 static inline void
 barrier_after_update(void)
 {
 #ifndef __x86_64__
-    AO_nop_full();
+    barrier_full();
 #endif
 }
 
@@ -47,7 +77,7 @@ static inline void
 word_publish(AO_t *word, AO_t value)
 {
     AO_store_release(word, value);
-    AO_nop_full();
+    barrier_full();
 }
 
 static inline bool
@@ -83,6 +113,7 @@ word_add(AO_t *word, AO_t amount)
     return before;
 }
 
+/* No barrier if the word is high enough already. */
 static inline void
 word_raise(AO_t *word, AO_t least)
 {
