@@ -15,40 +15,13 @@
 #ifndef AIO_AIO_H
 #define AIO_AIO_H
 
+#include "aio/operation.h"
 #include "storage/storage.h"
-
-#include <sys/uio.h>
 
 /* A handle's index and generation. Never 0, and fits in AIO_REF_MASK. */
 typedef uint64_t aio_ref;
-
-enum aio_op {
-    AIO_READ,
-    AIO_WRITE,
-    /* The rest are calls: see call.h. */
-    AIO_CLEAN,
-    AIO_FLUSH,
-    AIO_SYNC,
-    AIO_SYNC_DIRECTORIES,
-    AIO_CHECKPOINT,
-    AIO_GROW,
-    AIO_EXTEND,
-    AIO_TRUNCATE,
-    AIO_EVICT,
-    AIO_OPEN,
-    AIO_RENAME,
-    AIO_UNLINK,
-    AIO_SWEEP,
-    AIO_OPS
-};
-
-/* Separate queues, served by different workers, keep a long sync from holding up reads and opens. */
-enum aio_queue {
-    QUEUE_PAGES,
-    QUEUE_FILES,
-    QUEUE_NAMES,
-    AIO_QUEUES
-};
+/* A row of the table of operations. */
+typedef uint32_t aio_op;
 
 enum aio_state {
     AIO_FREE,
@@ -84,32 +57,21 @@ struct aio_handle {
     pp_block block;
     uint64_t started_ns;
     file_id file;
-    uint32_t op;
+    aio_op op;
     uint32_t queue;
     uint32_t count; /* buffers in its list; covers a buffer before that is marked */
     uint32_t bytes; /* to transfer */
     uint32_t ring_position;
 };
 
-struct transfer {
-    int fd;
-    int part_count; /* 0: there is nothing to do */
-    uint64_t offset;
-    struct iovec *parts; /* the caller's, with room for one part for each buffer */
-    bool is_write;
+/* A dead process's part in these is cleared by aio_reclaim(). */
+struct aio_slot {
+    alignas(CACHE_LINE) AO_t helping; /* its process's: the last handle that it took, or reaped */
+    AO_t reaper;                      /* slot + 1 of whoever reaps this slot's ring, or 0 */
+    struct condvar ring_freed;
 };
 
-struct call;
-
-/* What the later layers do for an operation. Reads and writes have the first two, and calls the third. */
-struct aio_callbacks {
-    void *context;
-    /* With `lasting`, the memory must stay as it is until the handle completes. */
-    int (*prepare)(void *context, uint32_t handle, bool lasting, struct transfer *transfer);
-    void (*complete)(void *context, uint32_t handle, int result);
-    int (*run)(void *context, struct call *call);
-};
-
+struct claimed_keys;
 struct ring;
 
 /* One process's view. */
@@ -118,11 +80,14 @@ struct aio {
     struct storage *storage;
     struct aio_handle *handles;
     uint32_t *lists;
+    struct aio_slot *slots;
     struct call *calls;
+    struct claimed_keys *claimed_keys;
     AO_t *queues[AIO_QUEUES]; /* a bit for each handle that wants a worker's attention; only a hint */
     uint32_t slot_handles, handle_count, list_length, queue_words;
 
-    struct aio_callbacks callbacks[AIO_OPS];
+    const struct operation *operations;
+    void *context;
     uint32_t next_handle;
     uint32_t next_bit[AIO_QUEUES];
     bool kept[MAX_IO_CONCURRENCY + 1]; /* own handles whose result is still wanted */
@@ -131,36 +96,13 @@ struct aio {
     struct ring *own_ring;
 };
 
-void aio_layout(struct aio *self, struct layout *layout, struct storage *storage);
+void aio_layout(struct aio *self, struct layout *layout, struct storage *storage,
+                const struct operation *operations, void *context);
 void aio_join(struct aio *self);
 /* Hands on whatever the slot's process was doing or had started. */
 void aio_reclaim(struct aio *self, uint32_t slot);
-
-const char *aio_op_name(enum aio_op op);
-
-/* The slot's first handle is for what its process waits for at once, so that one is always to be had. */
-int aio_acquire_first(struct aio *self, enum aio_op op, file_id file, aio_ref *ref);
-/* Another one. If all are busy it helps for a moment, and then gives -EAGAIN with no message. */
-int aio_acquire(struct aio *self, enum aio_op op, file_id file, aio_ref *ref);
-
-enum aio_start {
-    AIO_START_NOW,     /* the caller is about to wait for it */
-    AIO_START_IF_SLOW, /* in the background, unless the kernel's cache can serve it at once */
-    AIO_START_BACKGROUND,
-    AIO_START_BY_WORKER, /* the kernel has it, and a worker on a spare processor can do the copying */
-};
-
-/* Would AIO_START_BY_WORKER take a processor that no backend wants? */
-bool aio_has_spare_processor(const struct aio *self);
-void aio_start(struct aio *self, aio_ref ref, enum aio_start how);
-/* Completes it with -ECANCELED if nobody has begun it. */
-void aio_abandon(struct aio *self, aio_ref ref);
-/* Finishes it, or sees it finished. -ETIMEDOUT has no message. */
-int aio_wait(struct aio *self, aio_ref ref, uint64_t deadline);
-/* Works towards an own I/O's end, but returns when any other ends too. False if none did for a while. */
-bool aio_wait_for_any(struct aio *self, aio_ref ref);
-/* Completes what has ended in this process's ring. */
-void aio_poll(struct aio *self);
+/* For the launcher, when a stall has ended: has the workers look again at all that they passed over. */
+void aio_post_queued(struct aio *self);
 
 static inline uint32_t
 aio_index(aio_ref ref)
@@ -196,6 +138,12 @@ static inline struct aio_handle *
 aio_handle(const struct aio *self, aio_ref ref)
 {
     return &self->handles[aio_index(ref)];
+}
+
+static inline const struct operation *
+aio_operation(const struct aio *self, uint32_t index)
+{
+    return &self->operations[AO_int_load(&self->handles[index].op)];
 }
 
 static inline uint32_t

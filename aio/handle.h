@@ -14,18 +14,31 @@ handle_word(AO_t word, enum aio_state state, uint32_t actor, int result)
            (word & AIO_FLAGS) | (AO_t) state << AIO_STATE_SHIFT | actor;
 }
 
+/* Comes before any change to a handle that may be another slot's, so that a reclaim finds it. */
+static inline void
+handle_note_helping(const struct aio *self, uint32_t index)
+{
+    word_store(&self->slots[self->member->slot].helping, index);
+}
+
+/* Takes one of this slot's own handles out of FREE. */
+aio_ref handle_stage(struct aio *self, uint32_t index, aio_op op, file_id file);
 /* For the process that the word names: moves on, and tells the waiters. */
 void handle_pass(struct aio *self, uint32_t index, AO_t word);
 /* Names this process in a word that names nobody. */
 bool handle_take(struct aio *self, uint32_t index, AO_t word, enum aio_state state);
-
-bool handle_may_run(const struct aio *self, uint32_t index, AO_t word);
-/* These need a handle that this process has staged or taken. */
-void handle_run(struct aio *self, uint32_t index);
-void handle_complete(struct aio *self, uint32_t index, int result);
 /* Completes a DONE handle, or has a worker do so. */
 void handle_settle(struct aio *self, uint32_t index);
-/* Queues a handle that this process has staged or taken, and tells no worker. */
+
+/* The rest need a handle that this process has staged or taken. */
+
+/* Tells no worker. */
 void handle_queue(struct aio *self, uint32_t index, AO_t flags);
+/*
+ * Prepares a transfer. False if the handle has been dealt with: completed, because there was nothing to do or
+ * it cannot be done, or left to the workers.
+ */
+bool handle_prepare(struct aio *self, uint32_t index, bool lasting, struct transfer *transfer);
+void handle_complete(struct aio *self, uint32_t index, int result);
 
 #endif

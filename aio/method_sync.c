@@ -58,7 +58,7 @@ sync_method_perform(struct aio *self, uint32_t index, bool only_if_cached)
     struct iovec parts[MAX_COMBINE_PAGES];
     struct transfer transfer = {.parts = parts};
 
-    if (!method_prepare(self, index, false, &transfer))
+    if (!handle_prepare(self, index, false, &transfer))
         return true;
 
     uint32_t wanted = self->handles[index].bytes;
@@ -77,7 +77,7 @@ sync_method_defer(struct aio *self, uint32_t index)
     struct transfer transfer = {.parts = parts};
 
     if (!self->member->settings.io_direct) {
-        if (!method_prepare(self, index, false, &transfer))
+        if (!handle_prepare(self, index, false, &transfer))
             return;
         posix_fadvise(transfer.fd, (off_t) transfer.offset, self->handles[index].bytes, POSIX_FADV_WILLNEED);
     }

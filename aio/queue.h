@@ -26,7 +26,9 @@ void queue_wake_worker(const struct aio *self, enum aio_queue queue, bool urgent
 /* The first worker that shows WAIT_READS, or UINT32_MAX. */
 uint32_t queue_attentive_worker(const struct aio *self);
 
-bool queue_is_served_by(const struct member *member, uint32_t slot, enum aio_queue queue);
+bool queue_is_served_by(enum role role, enum aio_queue queue);
+/* Does this worker serve it? */
+bool queue_is_mine(const struct aio *self, enum aio_queue queue);
 bool queue_is_empty(const struct aio *self, enum aio_queue queue);
 /* Takes one bit down. It goes round the slots, so that none is starved. */
 bool queue_take(struct aio *self, enum aio_queue queue, uint32_t *index);

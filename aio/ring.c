@@ -13,6 +13,7 @@
 struct ring {
     struct io_uring uring;
     uint32_t entries;
+    struct kept_descriptor descriptor;
 };
 
 int
@@ -32,6 +33,7 @@ ring_create(uint32_t entries, struct ring **ring)
                        "the kernel refuses io_uring (it needs Linux 5.11, and room under `ulimit -l`)");
     }
     made->entries = entries;
+    made->descriptor = descriptor_keep(made->uring.ring_fd);
     *ring = made;
     return 0;
 }
@@ -129,16 +131,22 @@ ring_consume(struct ring *ring, const struct ring_event *event)
 }
 
 /* Not through liburing, whose waits assume that the caller is the ring's only user. */
-void
+bool
 ring_sleep(const struct ring *ring, uint64_t longest_ns)
 {
-    struct __kernel_timespec timeout = {.tv_nsec = (long long) longest_ns};
+    struct timespec longest = clock_timespec(min_u64(longest_ns, INT32_MAX * NS_PER_S));
+    struct __kernel_timespec timeout = {.tv_sec = longest.tv_sec, .tv_nsec = longest.tv_nsec};
     struct io_uring_getevents_arg argument = {.ts = (uintptr_t) &timeout};
 
-    if (syscall(SYS_io_uring_enter, ring->uring.ring_fd, 0, 1, IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG,
-                &argument, sizeof argument) < 0 &&
-        errno != ETIME && errno != EINTR)
-        clock_sleep(longest_ns / 50);
+    return syscall(SYS_io_uring_enter, ring->uring.ring_fd, 0, 1,
+                   IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG, &argument, sizeof argument) >= 0 ||
+           errno == ETIME || errno == EINTR;
+}
+
+bool
+ring_has_descriptor(struct ring *ring)
+{
+    return descriptor_recall(&ring->descriptor) >= 0;
 }
 
 #else
@@ -175,7 +183,8 @@ UNREACHABLE(void ring_discard(struct ring *ring))
 UNREACHABLE(uint32_t ring_in_flight(const struct ring *ring))
 UNREACHABLE(bool ring_peek(const struct ring *ring, struct ring_event *event))
 UNREACHABLE(void ring_consume(struct ring *ring, const struct ring_event *event))
-UNREACHABLE(void ring_sleep(const struct ring *ring, uint64_t longest_ns))
+UNREACHABLE(bool ring_sleep(const struct ring *ring, uint64_t longest_ns))
+UNREACHABLE(bool ring_has_descriptor(struct ring *ring))
 /* clang-format on */
 
 #endif

@@ -32,6 +32,9 @@ void ring_discard(struct ring *ring);
 uint32_t ring_in_flight(const struct ring *ring);
 bool ring_peek(const struct ring *ring, struct ring_event *event);
 void ring_consume(struct ring *ring, const struct ring_event *event);
-void ring_sleep(const struct ring *ring, uint64_t longest_ns);
+/* Until it has an event. False if the kernel refused to wait. */
+bool ring_sleep(const struct ring *ring, uint64_t longest_ns);
+/* False once the program has closed it. Nothing may then be submitted, and nobody sleep, in this process. */
+bool ring_has_descriptor(struct ring *ring);
 
 #endif

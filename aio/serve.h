@@ -7,7 +7,9 @@
 /* Does some of the work in the queues that this worker serves, or minds its ring. False if there was none. */
 bool aio_serve(struct aio *self);
 bool aio_has_work(const struct aio *self);
-/* Before long work of another kind: ends the I/O in this worker's ring, and leaves the queues to others. */
+/* Before long work of another kind: leaves the queues to others, and what does not end soon in its ring. */
 void aio_step_aside(struct aio *self);
+/* For the heir: sees through the calls that dead workers had begun. */
+void aio_resume_begun_calls(struct aio *self);
 
 #endif

@@ -4,6 +4,7 @@
 #include "bufmgr/page.h"
 #include "bufmgr/writeback.h"
 #include "proc/backend.h"
+#include "storage/limits.h"
 #include "storage/page_check.h"
 #include "storage/sync.h"
 
@@ -70,7 +71,7 @@ pp_size(pp_file *file, uint64_t *bytes)
 }
 
 static int
-call_on(const pp_file *file, enum aio_op op, uint64_t amount)
+call_on(const pp_file *file, aio_op op, uint64_t amount)
 {
     return call_make(file->bufmgr->aio, &(struct request){.op = op, .file = file->id, .amount = amount});
 }
@@ -81,7 +82,7 @@ pp_extend(pp_file *file, uint32_t count, pp_block *first)
     int status = file ? entry_check_writable(file) : fail_null(__func__);
 
     if (status == 0)
-        status = count > 0 ? call_on(file, AIO_EXTEND, count)
+        status = count > 0 ? call_on(file, OP_EXTEND, count)
                            : fail(EINVAL, "%s: cannot extend by no pages", open_file_name(file));
     if (first)
         *first = status == 0 ? call_of(file->bufmgr->aio, file->bufmgr->member->slot)->answer : 0;
@@ -96,7 +97,7 @@ pp_truncate(pp_file *file, uint64_t bytes)
     if (status == 0 && (file->flags & PP_CHECKSUM) && bytes % file->bufmgr->page_bytes)
         return fail(EINVAL, "%s has checksums, so its size must be a whole number of pages",
                     open_file_name(file));
-    return status < 0 ? status : call_on(file, AIO_TRUNCATE, bytes);
+    return status < 0 ? status : call_on(file, OP_TRUNCATE, bytes);
 }
 
 int
@@ -104,7 +105,7 @@ pp_flush(pp_file *file)
 {
     int status = file ? entry_check(file->bufmgr) : fail_null(__func__);
 
-    return status < 0 || !writeback_is_owed(file->bufmgr, file->id) ? status : call_on(file, AIO_FLUSH, 0);
+    return status < 0 || !writeback_is_owed(file->bufmgr, file->id) ? status : call_on(file, OP_FLUSH, 0);
 }
 
 int
@@ -119,7 +120,7 @@ pp_sync(pp_file *file)
     bool owed = writeback_is_owed(file->bufmgr, file->id) || sync_is_owed(file->bufmgr->storage, file->id) ||
                 word_load(&file->entry->never_synced);
 
-    return owed ? call_on(file, AIO_SYNC, 0) : 0;
+    return owed ? call_on(file, OP_SYNC, 0) : 0;
 }
 
 int
@@ -127,13 +128,13 @@ pp_evict(pp_file *file)
 {
     int status = file ? entry_check(file->bufmgr) : fail_null(__func__);
 
-    return status < 0 ? status : call_on(file, AIO_EVICT, 0);
+    return status < 0 ? status : call_on(file, OP_EVICT, 0);
 }
 
 static int
 sync_name(pp_backend *backend, const char *path)
 {
-    return call_make(&backend->pool.aio, &(struct request){AIO_SYNC_DIRECTORIES, NO_FILE, .path = path});
+    return call_make(&backend->pool.aio, &(struct request){OP_SYNC_DIRECTORIES, NO_FILE, .path = path});
 }
 
 int
@@ -142,8 +143,9 @@ pp_rename(pp_backend *backend, const char *from, const char *to)
     int status = backend ? check_name(backend, from, true) : fail_null(__func__);
 
     if (status < 0 || (status = path_check(to)) < 0 ||
-        (status = call_make(&backend->pool.aio,
-                            &(struct request){AIO_RENAME, NO_FILE, .path = from, .second_path = to})) < 0 ||
+        (status = call_make(&backend->pool.aio, &(struct request){OP_RENAME, NO_FILE, .path = from,
+                                                                  .second_path = to, .sync_op = OP_SYNC})) <
+            0 ||
         (status = sync_name(backend, to)) < 0)
         return status;
     return path_is_beside(from, to) ? 0 : sync_name(backend, from);
@@ -157,7 +159,8 @@ pp_unlink(pp_backend *backend, const char *path, unsigned flags)
     if (status == 0 && (flags & ~PP_SEGMENTED))
         return fail_flags(__func__, flags);
     if (status == 0)
-        status = call_make(&backend->pool.aio, &(struct request){AIO_UNLINK, NO_FILE, flags, .path = path});
+        status = call_make(&backend->pool.aio,
+                           &(struct request){OP_UNLINK, NO_FILE, flags, .path = path, .sync_op = OP_SYNC});
     return status < 0 ? status : sync_name(backend, path);
 }
 
@@ -192,5 +195,7 @@ pp_pwrite(pp_file *file, const void *from, size_t length, uint64_t offset)
         return fail(EBUSY, "%s: pp_pwrite would commit this backend's open edits", open_file_name(file));
     if (offset > LARGEST_FILE_BYTES || length > LARGEST_FILE_BYTES - offset)
         return fail_os(EFBIG, "cannot write to %s", open_file_name(file));
+    if (length > 0 && (status = limits_check(file->bufmgr->storage, file->id, offset + length)) < 0)
+        return status;
     return page_copy_in(file, from, length, offset);
 }

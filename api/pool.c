@@ -80,7 +80,7 @@ pp_checkpoint(pp_backend *backend)
 
     return status < 0
                ? status
-               : call_make(&backend->pool.aio, &(struct request){.op = AIO_CHECKPOINT, .file = NO_FILE});
+               : call_make(&backend->pool.aio, &(struct request){.op = OP_CHECKPOINT, .file = NO_FILE});
 }
 
 const char *

@@ -4,7 +4,6 @@
 #include "bufmgr/dirty_map.h"
 #include "bufmgr/edit_log.h"
 #include "bufmgr/open_file.h"
-#include "bufmgr/read.h"
 #include "bufmgr/stream.h"
 #include "bufmgr/write.h"
 #include "shmem/segment.h"
@@ -52,7 +51,6 @@ int
 bufmgr_join(struct bufmgr *self)
 {
     self->gate = &self->member->roster->gate;
-    self->aio->callbacks[AIO_READ] = read_callbacks(self);
     if (!member_is_backend(self->member))
         return write_join(self);
     self->holder = holder_of(&self->holders, self->member->slot);

@@ -4,11 +4,11 @@
 
 #include "aio/call.h"
 #include "bufmgr/buftable.h"
+#include "bufmgr/operations.h"
 #include "bufmgr/repeats.h"
 
 enum {
     CLEAN_BATCH = 32,
-    CLEAN_AT_ANY_COST = 1, /* a flag of AIO_CLEAN: there is no clean buffer left */
 };
 
 struct clock {

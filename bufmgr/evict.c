@@ -1,6 +1,7 @@
 /* evict.c - finds a buffer to reuse. A backend only takes clean ones: it has the workers write the others. */
 #include "bufmgr/evict.h"
 
+#include "bufmgr/clean.h"
 #include "shmem/spinlock.h"
 
 #include <sched.h>
@@ -182,14 +183,6 @@ sweep_pool(struct bufmgr *self, struct sweep *sweep, buffer_id *buffer)
     return taken;
 }
 
-static int
-have_cleaned(struct bufmgr *self, const buffer_id *buffers, uint32_t count, unsigned flags)
-{
-    return call_make(self->aio,
-                     &(struct request){AIO_CLEAN, NO_FILE, flags,
-                                       .amount = min_u64(count, self->aio->list_length), .buffers = buffers});
-}
-
 /* Does what the pass calls for. 1: it found nothing but pins. */
 static int
 make_room(struct bufmgr *self, const struct sweep *sweep)
@@ -197,7 +190,8 @@ make_room(struct bufmgr *self, const struct sweep *sweep)
     if (sweep->dirty_count > 0) {
         for (uint32_t i = sweep->dirty_count; i-- > 0;)
             evict_note_spare(self, sweep->dirty[i]);
-        return have_cleaned(self, sweep->dirty, sweep->dirty_count, sweep->desperate ? CLEAN_AT_ANY_COST : 0);
+        return clean_buffers(self, sweep->desperate ? OP_CLEAN_AT_ANY_COST : OP_CLEAN, sweep->dirty,
+                             sweep->dirty_count, NO_FILE);
     }
     if (sweep->aged)
         return 0;
@@ -279,7 +273,7 @@ clean_ring(struct bufmgr *self, const struct bulk_ring *ring)
     }
     /* If that fails, the pages drop out of the ring, and the next flush reports why. */
     if (count > 0)
-        have_cleaned(self, dirty, count, 0);
+        clean_buffers(self, OP_CLEAN, dirty, count, NO_FILE);
 }
 
 static bool

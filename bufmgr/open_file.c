@@ -2,8 +2,25 @@
 #include "bufmgr/open_file.h"
 
 #include "storage/no_fd.h"
+#include "storage/umask.h"
 
 #include <stdlib.h>
+
+/* Learning the umask costs more than a second call does, and most opens with PP_CREATE find the file there.
+ */
+static int
+call_open(struct bufmgr *self, const char *path, unsigned flags)
+{
+    struct request open = {
+        OP_OPEN, NO_FILE, flags & ~PP_CREATE, .path = path, .sync_op = OP_SYNC, .has_choice_of_syncs = true};
+    int status = call_make(self->aio, &open);
+
+    if (status != -ENOENT || !(flags & PP_CREATE))
+        return status;
+    open.flags = flags;
+    open.amount = umask_of_caller();
+    return call_make(self->aio, &open);
+}
 
 /*
  * The worker finds the entry, but the backend marks it open itself, so that the mark is one write in its own
@@ -15,7 +32,7 @@ find_and_mark(struct bufmgr *self, const char *path, unsigned flags, file_id *id
     const struct call *call = call_of(self->aio, self->member->slot);
 
     for (;;) {
-        int status = call_make(self->aio, &(struct request){AIO_OPEN, NO_FILE, flags, .path = path});
+        int status = call_open(self, path, flags);
 
         if (status < 0)
             return status;

@@ -186,7 +186,8 @@ page_copy_in(struct pp_file *file, const char *from, size_t length, uint64_t off
          */
         if ((file->flags & PP_SEGMENTED) && segments_lacks_last(file->bufmgr->storage, file->id) &&
             !lwlock_owner(&file->entry->sync.lock))
-            call_make(file->bufmgr->aio, &(struct request){.op = AIO_GROW, .file = file->id});
+            call_make(file->bufmgr->aio,
+                      &(struct request){.op = OP_GROW, .file = file->id, .amount = UINT64_MAX});
     }
     return (ssize_t) length;
 }

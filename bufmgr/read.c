@@ -8,8 +8,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-static int
-prepare_read(void *context, uint32_t index, bool lasting, struct transfer *transfer)
+int
+read_prepare(void *context, uint32_t index, bool lasting, struct transfer *transfer)
 {
     struct bufmgr *self = context;
     const struct aio_handle *handle = &self->aio->handles[index];
@@ -55,8 +55,8 @@ accept_page(struct bufmgr *self, const struct aio_handle *handle, uint32_t i, bu
     return !check_page(self, handle->file, handle->block + i, buffer);
 }
 
-static void
-complete_read(void *context, uint32_t index, int result)
+void
+read_complete(void *context, uint32_t index, int result)
 {
     struct bufmgr *self = context;
     const struct aio_handle *handle = &self->aio->handles[index];
@@ -83,12 +83,6 @@ complete_read(void *context, uint32_t index, int result)
         member_count(self->member, COUNT_READ_ERRORS, !all_sound);
         member_count(self->member, COUNT_READ_NS, clock_now() - handle->started_ns);
     }
-}
-
-struct aio_callbacks
-read_callbacks(struct bufmgr *self)
-{
-    return (struct aio_callbacks){.context = self, .prepare = prepare_read, .complete = complete_read};
 }
 
 static enum run_kind
@@ -121,11 +115,11 @@ start_io(struct read *read)
 {
     struct pp_file *file = read->file;
     struct bufmgr *self = file->bufmgr;
-    int status = read->how == AIO_START_NOW ? -EAGAIN : aio_acquire(self->aio, AIO_READ, file->id, &read->io);
+    int status = read->how == AIO_START_NOW ? -EAGAIN : aio_acquire(self->aio, OP_READ, file->id, &read->io);
 
     if (status == -EAGAIN && !read->optional) {
         read->how = AIO_START_NOW;
-        status = aio_acquire_first(self->aio, AIO_READ, file->id, &read->io);
+        status = aio_acquire_first(self->aio, OP_READ, file->id, &read->io);
     }
     if (status < 0)
         return status;

@@ -162,16 +162,11 @@ account_pins(struct pp_stream *stream)
 static bool
 has_fewer_ios_than(struct pp_stream *stream, uint32_t limit)
 {
-    uint32_t kept = 0;
-
     if (stream->io_count < limit)
         return true;
     aio_poll(stream->bufmgr->aio);
-    for (uint32_t i = 0; i < stream->io_count; i++)
-        if (!aio_finished(stream->bufmgr->aio, stream->ios[i]))
-            stream->ios[kept++] = stream->ios[i];
-    stream->io_count = kept;
-    return kept < limit;
+    aio_strike_finished(stream->bufmgr->aio, stream->ios, &stream->io_count);
+    return stream->io_count < limit;
 }
 
 /* A long scan of the kernel's cache is bound by copying, which a worker can share. */
@@ -338,7 +333,8 @@ refill_while_waiting(struct pp_stream *stream, buffer_id head)
     struct bufmgr *self = stream->bufmgr;
 
     for (aio_ref io; stream->io_count >= stream->max_ios && stream->max_ios > 1 &&
-                     (io = bufmgr_io_of(self, head)) && is_own(self, io) && aio_wait_for_any(self->aio, io);)
+                     (io = bufmgr_io_of(self, head)) && is_own(self, io) &&
+                     aio_wait_for_any(self->aio, io, stream->ios, &stream->io_count);)
         look_ahead(stream);
 }
 

@@ -3,6 +3,7 @@
 
 #include "bufmgr/edit_log.h"
 #include "storage/descriptors.h"
+#include "storage/outside.h"
 #include "storage/page_check.h"
 #include "storage/sync.h"
 
@@ -18,6 +19,11 @@ bounce_bytes(const struct bufmgr *self)
     return (size_t) self->member->settings.io_combine_limit << self->page_shift;
 }
 
+/*
+ * We set BUFFER_COPIED and then read the version. An editor moves the version and then clears the flag. So if
+ * the flag is still there when the write ends, the page is as we copied it, and may be called clean. A copy
+ * that had to undo an open edit gives the flag up, as that edit can be committed without a further move.
+ */
 static void
 copy_page(struct bufmgr *self, buffer_id buffer, char *copy)
 {
@@ -40,8 +46,8 @@ copy_page(struct bufmgr *self, buffer_id buffer, char *copy)
  * write that is made on the spot uses the first bounce buffer, and one that goes to the ring its handle's
  * own.
  */
-static int
-prepare_write(void *context, uint32_t index, bool lasting, struct transfer *transfer)
+int
+write_prepare(void *context, uint32_t index, bool lasting, struct transfer *transfer)
 {
     struct bufmgr *self = context;
     struct aio_handle *handle = &self->aio->handles[index];
@@ -57,7 +63,10 @@ prepare_write(void *context, uint32_t index, bool lasting, struct transfer *tran
             page_seal(copy, self->page_bytes, handle->block + i);
     }
 
-    /* Read after the copies, the size covers all that is in them. What the disk has no room for stays dirty.
+    /*
+     * A commit that grows the file raises the size before its page can be copied, so the size that we read
+     * now covers all that is in the copies. A write never lengthens the file (S3): the pages past its length
+     * on disk stay dirty.
      */
     uint64_t start = handle->block << self->page_shift;
     uint64_t end = min_u64(start + ((uint64_t) handle->count << self->page_shift), word_load(&entry->bytes));
@@ -75,13 +84,15 @@ prepare_write(void *context, uint32_t index, bool lasting, struct transfer *tran
         descriptors_locate(self->storage, handle->file, handle->block,
                            handle->bytes % self->page_bytes ? ACCESS_BUFFERED : ACCESS_WRITE, &place);
 
+    if (status == 0)
+        status = outside_check_write(self->storage, handle->file, place.fd, place.offset + handle->bytes);
     transfer->parts[0] = (struct iovec){bounce, handle->bytes};
     *transfer = (struct transfer){place.fd, 1, place.offset, transfer->parts, .is_write = true};
     return status;
 }
 
-static void
-complete_write(void *context, uint32_t index, int result)
+void
+write_complete(void *context, uint32_t index, int result)
 {
     struct bufmgr *self = context;
     const struct aio_handle *handle = &self->aio->handles[index];
@@ -90,10 +101,11 @@ complete_write(void *context, uint32_t index, int result)
     if (handle->bytes > 0) {
         uint64_t segment = handle->block / word_load(&self->storage->files[handle->file].segment_pages);
 
-        /* Before any page is clean: a sync that finds it so must also find that there is something to sync.
-         */
-        sync_note_change(self->storage, handle->file, segment,
-                         descriptors_get(self->storage, handle->file, segment, ACCESS_WRITE));
+        /* Before any page is clean, or a pp_sync could find no dirty page and nothing to sync either. */
+        sync_note_change(self->storage, handle->file, segment);
+        if (result != -ESTALE)
+            outside_note_own_change(self->storage, handle->file,
+                                    descriptors_get(self->storage, handle->file, segment, ACCESS_WRITE));
         member_count(self->member, written ? COUNT_WRITES : COUNT_WRITE_ERRORS, 1);
         member_count(self->member, COUNT_BLOCKS_WRITTEN,
                      written ? divide_up(handle->bytes, self->page_bytes) : 0);
@@ -123,11 +135,14 @@ write_join(struct bufmgr *self)
     /* Contiguous memory lets a direct write go to the disk in one piece. */
     if (self->member->settings.io_direct)
         madvise(self->bounce, bytes, MADV_HUGEPAGE);
-    self->aio->callbacks[AIO_WRITE] = (struct aio_callbacks){self, prepare_write, complete_write, NULL};
     return 0;
 }
 
-/* A dirty buffer loses its tag only to a truncate or the like, and those wait for our mark or we for them. */
+/*
+ * A dirty buffer loses its tag only to a truncate or the like. That claims the file and then looks for I/O,
+ * and we mark the buffer and then look for the claim. So either it waits for our write, or we leave the page
+ * alone.
+ */
 static bool
 mark_writing(struct bufmgr *self, const struct dirty_page *page, uint32_t index, aio_ref *blocker)
 {
@@ -154,6 +169,44 @@ mark_writing(struct bufmgr *self, const struct dirty_page *page, uint32_t index,
     return false;
 }
 
+/* Returns what it could not wait for because the pool is ending, or 0. */
+static aio_ref
+await_other_writes(struct bufmgr *self, aio_ref ref, file_id file)
+{
+    struct aio *aio = self->aio;
+
+    for (uint32_t index = self->member->max_backends * aio->slot_handles; index < aio->handle_count;
+         index++) {
+        aio_ref other = aio_current(aio, index);
+
+        if (other != ref && !aio_finished(aio, other) && AO_int_load(&aio->handles[index].op) == OP_WRITE &&
+            AO_int_load(&aio->handles[index].file) == file && aio_wait(aio, other, NO_DEADLINE) < 0)
+            return other;
+    }
+    return 0;
+}
+
+/*
+ * A partial last page is written through the kernel's cache, which works in units that can be larger than our
+ * pages. If it dirties a unit during a direct write to another part of that, the kernel fails the file's next
+ * fsync, and may put the old bytes back. So such a write has the file to itself: it takes a claim and then
+ * waits for the other writes, which are staged before they look for that claim. Returns what is in the way.
+ */
+static aio_ref
+keep_tail_apart(struct bufmgr *self, aio_ref ref)
+{
+    const struct aio_handle *handle = aio_handle(self->aio, ref);
+    struct file_entry *entry = &self->storage->files[handle->file];
+    uint64_t end = (handle->block + handle->count) << self->page_shift;
+
+    if (end <= min_u64(word_load(&entry->bytes), word_load(&entry->disk_bytes)))
+        return claim_word_holder(self->aio, &entry->tail_write, ANY_CLAIM);
+
+    aio_ref holder = claim_word_take(self->aio, &entry->tail_write, ref, 0);
+
+    return holder ? holder : await_other_writes(self, ref, handle->file);
+}
+
 uint32_t
 write_claim_run(struct bufmgr *self, aio_ref ref, const struct dirty_page *pages, size_t count,
                 aio_ref *blocker)
@@ -173,5 +226,7 @@ write_claim_run(struct bufmgr *self, aio_ref ref, const struct dirty_page *pages
             break;
     }
     handle->count = marked;
+    if (marked > 0 && self->member->settings.io_direct && (*blocker = keep_tail_apart(self, ref)))
+        return 0;
     return marked;
 }

@@ -12,9 +12,14 @@
 
 int write_join(struct bufmgr *self);
 
+/* The row of OP_WRITE. */
+int write_prepare(void *context, uint32_t index, bool lasting, struct transfer *transfer);
+void write_complete(void *context, uint32_t index, int result);
+
 /*
  * Marks as many of the pages as can go in one write, from the first on, as the staged handle's. Returns their
- * number. If that is 0, *blocker is what to wait for, or 0 if the first page needs no write.
+ * number. If that is 0 the caller abandons the handle, and *blocker is what to wait for, or 0 if the first
+ * page needs no write.
  */
 uint32_t write_claim_run(struct bufmgr *self, aio_ref ref, const struct dirty_page *pages, size_t count,
                          aio_ref *blocker);

@@ -3,7 +3,9 @@
 
 #include "bufmgr/write.h"
 #include "storage/descriptors.h"
+#include "storage/outside.h"
 #include "storage/segments.h"
+#include "storage/stall.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -54,7 +56,7 @@ start_run(struct batch *batch, struct run *run, size_t count, enum aio_start how
     struct bufmgr *self = batch->bufmgr;
     descriptors_close_stale(self->storage); /* a long flush must not keep another file locked */
 
-    int status = aio_acquire(self->aio, AIO_WRITE, tag_file(run->pages->tag), &run->io);
+    int status = aio_acquire(self->aio, OP_WRITE, tag_file(run->pages->tag), &run->io);
 
     *blocker = 0;
     run->count = 0;
@@ -76,6 +78,9 @@ static int
 await_run(struct batch *batch, const struct run *run)
 {
     struct aio *aio = batch->bufmgr->aio;
+
+    stall_turn_to(aio->storage, tag_file(run->pages->tag));
+
     int result = aio_wait(aio, run->io, NO_DEADLINE);
 
     aio_keep(aio, run->io, false);
@@ -90,7 +95,8 @@ note_failure(struct batch *batch, page_tag tag, int status)
     const char *name = storage_name(batch->bufmgr->storage, tag_file(tag));
 
     if (status == -ESTALE)
-        error_format("%s was removed or replaced from outside the pool, so its pages cannot be written",
+        error_format("%s was removed or replaced from outside the pool, or cut short, so its pages cannot be "
+                     "written",
                      name);
     else
         error_format_os(-status, "%s, block %" PRIu64 ": cannot write it", name, tag_block(tag));
@@ -159,17 +165,18 @@ is_being_changed(const struct bufmgr *self, file_id file)
     return call_holding(aio, file, ANY_CLAIM);
 }
 
-/* Our write is about to cover the traces of any change from outside, which the next open must know of. */
+/*
+ * Our write is about to cover the traces of any change from outside, which the next open must know of. A
+ * newer ctime may also be that of another worker's write, which is noted only as that completes.
+ */
 static void
 look_for_outside_change(const struct bufmgr *self, file_id file)
 {
-    struct file_entry *entry = &self->storage->files[file];
     struct file_survey survey;
 
-    if (storage_openers(self->storage, file) == 0 &&
-        segments_survey_entry(self->storage, file, &survey) == 0 && !is_being_changed(self, file) &&
-        survey.facts.changed_ns > word_load(&entry->changed_ns))
-        word_store(&entry->changed_outside, true);
+    if (storage_openers(self->storage, file) == 0 && measure_entry(self->storage, file, &survey) == 0 &&
+        !is_being_changed(self, file) && outside_is_newer(self->storage, file, survey.facts.changed_ns))
+        outside_remember_change(self->storage, file);
 }
 
 static bool
@@ -181,11 +188,27 @@ is_short_on_disk(const struct bufmgr *self, file_id file)
 }
 
 static int
-grow_on_disk(struct bufmgr *self, file_id file)
+grow_to(struct bufmgr *self, file_id file, uint64_t most_bytes)
 {
-    return is_short_on_disk(self, file)
-               ? call_make(self->aio, &(struct request){.op = AIO_GROW, .file = file})
-               : 0;
+    return call_make(self->aio, &(struct request){.op = OP_GROW, .file = file, .amount = most_bytes});
+}
+
+/* Some file systems show their limit only by refusing. The sorted pages below it must still be written. */
+static int
+grow_on_disk(struct bufmgr *self, file_id file, const struct dirty_page *pages, size_t count)
+{
+    struct first_error error = {0};
+
+    if (!is_short_on_disk(self, file) || first_error_note(&error, grow_to(self, file, UINT64_MAX)) != -EFBIG)
+        return error.status;
+    for (size_t fitting = 0, middle; fitting < count;) {
+        middle = (fitting + count) / 2;
+        if (grow_to(self, file, (tag_block(pages[middle].tag) + 1) << self->page_shift) == 0)
+            fitting = middle + 1;
+        else
+            count = middle;
+    }
+    return first_error_raise(&error);
 }
 
 static bool
@@ -213,12 +236,13 @@ write_by_file(struct bufmgr *self, const struct dirty_page *pages, size_t count,
 
         for (end = first + 1; end < count && tag_file(pages[end].tag) == file;)
             end++;
+        stall_turn_to(self->storage, file);
         look_for_outside_change(self, file);
         if (is_short_on_disk(self, file) && (may_sync || !growing_may_sync(self, file)) &&
             (tag_block(pages[end - 1].tag) + 1) << self->page_shift >
                 word_load(&self->storage->files[file].disk_bytes)) {
             finish_runs(&batch, 0);
-            first_error_note(&batch.error, grow_on_disk(self, file));
+            first_error_note(&batch.error, grow_on_disk(self, file, pages + first, end - first));
         }
         /* A buffered write is a copy under the file's lock in the kernel: there is nothing to overlap. */
         if (settings->io_direct && count > 1)
@@ -251,7 +275,7 @@ writeback_plan(struct bufmgr *self, file_id file, struct dirty_page **pages, siz
     if (status < 0 || !is_short_on_disk(self, file))
         return status;
     look_for_outside_change(self, file);
-    return grow_on_disk(self, file);
+    return grow_on_disk(self, file, *pages, *count);
 }
 
 int

@@ -9,6 +9,7 @@
 
 #include "bufmgr/dirty_map.h"
 #include "bufmgr/edit_log.h"
+#include "storage/file_table.h"
 
 #include <stdio.h>
 
@@ -69,7 +70,7 @@ check_io(const struct pool *pool, buffer_id buffer)
         return index ? "it names a handle, but has no I/O" : NULL;
     if ((state & BUFFER_IO) == BUFFER_IO || index >= aio->handle_count ||
         aio_state_of(word_load(&aio->handles[index].word)) == AIO_FREE ||
-        aio->handles[index].op != (state & BUFFER_READING ? AIO_READ : AIO_WRITE))
+        aio->handles[index].op != (state & BUFFER_READING ? OP_READ : OP_WRITE))
         return "no handle is doing its I/O (A1)";
     for (uint32_t i = 0; i < min_u64(aio->handles[index].count, aio->list_length); i++)
         if (aio_list(aio, index)[i] == buffer)
@@ -144,7 +145,7 @@ check_handle(const struct pool *pool, uint32_t index)
     AO_t word = word_load(&pool->aio.handles[index].word);
     enum aio_state state = aio_state_of(word);
 
-    if (state > AIO_COMPLETING || (state != AIO_FREE && pool->aio.handles[index].op >= AIO_OPS))
+    if (state > AIO_COMPLETING || (state != AIO_FREE && pool->aio.handles[index].op >= OPERATIONS))
         return "its state or operation is unknown";
     if ((state == AIO_STAGED || state == AIO_RUNNING || state == AIO_COMPLETING) &&
         !owner_is_present(pool, aio_actor_of(word) + 1))
@@ -166,7 +167,7 @@ check_file(const struct pool *pool, file_id file)
             return "a backend that is gone has it open";
     if (!storage_in_use(&pool->storage, file))
         return NULL;
-    if (storage_find(&pool->storage, &entry->identity) != file)
+    if (file_table_find(&pool->storage, &entry->identity) != file)
         return "another entry is for the same file (S1)";
     if (word_load(&entry->disk_bytes) > word_load(&entry->bytes) &&
         (!claim || aio_finished(&pool->aio, claim)))

@@ -3,7 +3,7 @@
 
 #include "aio/ring.h"
 #include "proc/backend.h"
-#include "storage/sync.h"
+#include "storage/witness.h"
 #include "storage/write_lock.h"
 #include "worker/worker.h"
 
@@ -169,7 +169,7 @@ be_backend(struct launcher *self, struct conversation *conversation, int index)
     shed_launcher(self);
     descriptor_close(&self->lock_fd);
     descriptor_close(&self->pool.member.log_fd);
-    sync_close_sockets(&self->pool.storage);
+    witness_close_sockets(&self->pool.storage);
     write_locks_free(&self->pool.storage);
     /* The rings that it inherits should not come out of its program's allowance. */
     files.rlim_cur =

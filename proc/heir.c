@@ -45,8 +45,7 @@ write_out(struct pool *pool)
     uint64_t deadline = clock_now() + PATIENCE_S * NS_PER_S;
     int status;
 
-    for (enum aio_queue queue = 0; queue < AIO_QUEUES; queue++)
-        call_resume_begun(&pool->aio, queue);
+    aio_resume_begun_calls(&pool->aio);
     for (bool first = true; (status = checkpoint_now(&pool->bufmgr, false)) < 0; first = false) {
         if (first)
             member_log(&pool->member, "cannot write the pool out: %s", error_message());

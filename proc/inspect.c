@@ -5,6 +5,7 @@
 #include "proc/check.h"
 #include "proc/protocol.h"
 #include "proc/stats.h"
+#include "storage/sync.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -171,9 +172,9 @@ holder_of_wait(const struct pool *pool, uint32_t waiter, wait_key key)
     case WAIT_PARTITION_LOCK:
         return (int) lwlock_owner(&pool->bufmgr.table.partitions[id].lock) - 1;
     case WAIT_SYNC_LOCK:
-        return (int) lwlock_owner(id == NO_FILE ? &storage->table->directories.lock
-                                                : &storage->files[id].sync.lock) -
-               1;
+        return (int) lwlock_owner(sync_lock_of(storage, id)) - 1;
+    case WAIT_RING:
+        return (int) word_load(&pool->aio.slots[id].reaper) - 1;
     case WAIT_IO:
         return handle_holder(word_load(&pool->aio.handles[id].word));
     default:
@@ -192,6 +193,7 @@ inspect_process(struct inspector *inspector, uint32_t slot, struct process_info 
         [WAIT_SYNC_LOCK] = "sync lock",
         [WAIT_OWN_IO] = "io",
         [WAIT_IO] = "io",
+        [WAIT_RING] = "io",
     };
     const struct pool *pool = &inspector->pool;
     enum role role = (enum role) word_load(&pool->member.slots[slot].role);
@@ -202,7 +204,7 @@ inspect_process(struct inspector *inspector, uint32_t slot, struct process_info 
         .pid = (pid_t) word_load(&pool->member.slots[slot].pid),
         .role = member_role_name(role),
         .is_backend = slot < pool->member.max_backends,
-        .waits_for = kind <= WAIT_IO ? wait_names[kind] : NULL,
+        .waits_for = kind <= WAIT_RING ? wait_names[kind] : NULL,
         .wait_buffer =
             kind >= WAIT_CONTENT_LOCK && kind <= WAIT_PINS ? (int64_t) (uint32_t) key : INSPECT_NOBODY,
         .holder_slot = holder_of_wait(pool, slot, key),
@@ -225,7 +227,7 @@ inspect_io(struct inspector *inspector, uint32_t handle, struct io_info *info)
     file_id file = AO_int_load(&entry->file);
 
     *info = (struct io_info){
-        .operation = aio_op_name(entry->op),
+        .operation = aio_operation(aio, handle)->name,
         .state = state_names[aio_state_of(word)],
         .started_by = (int) (handle / aio->slot_handles),
         .held_by = handle_holder(word),

@@ -6,7 +6,7 @@
  */
 #include "proc/launcher_state.h"
 
-#include "storage/sync.h"
+#include "storage/witness.h"
 #include "storage/write_lock.h"
 
 #include <inttypes.h>
@@ -67,7 +67,7 @@ build_pool(struct launcher *self, int *dir_fd)
     self->segment_fd = pool_create(pool, &settings, self->launch->settings);
     if (self->segment_fd < 0)
         return self->segment_fd;
-    if ((status = children_make_rings(self)) < 0 || (status = sync_open_sockets(&pool->storage)) < 0 ||
+    if ((status = children_make_rings(self)) < 0 || (status = witness_open_sockets(&pool->storage)) < 0 ||
         (status = write_locks_init(&pool->storage)) < 0 || (status = peers_init(self)) < 0 ||
         (*dir_fd < 0 &&
          ((status = directory_make(self, dir_fd)) < 0 || (status = directory_lock(self, *dir_fd)) < 0)))
@@ -250,7 +250,7 @@ tear_down(struct launcher *self, int dir_fd)
     }
     if (self->segment_fd >= 0) {
         children_free_rings(self);
-        sync_close_sockets(&pool->storage);
+        witness_close_sockets(&pool->storage);
         descriptor_close(&pool->member.log_fd);
         segment_unmap(&pool->segment);
     }

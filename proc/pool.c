@@ -2,6 +2,7 @@
 #include "proc/pool.h"
 
 #include "bufmgr/edit_log.h"
+#include "worker/operations.h"
 
 #include <string.h>
 
@@ -20,7 +21,7 @@ lay_out(struct pool *self, char *base, const struct settings *settings)
     self->succession = layout_region(&layout, 1, sizeof *self->succession);
     member_layout(&self->member, &layout, settings);
     storage_layout(&self->storage, &layout, &self->member);
-    aio_layout(&self->aio, &layout, &self->storage);
+    aio_layout(&self->aio, &layout, &self->storage, operations, &self->bufmgr);
     bufmgr_layout(&self->bufmgr, &layout, &self->aio);
     return layout;
 }

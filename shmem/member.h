@@ -1,8 +1,9 @@
 /*
  * member.h - the pool's processes: a slot for each in shared memory, and one process's view of them.
  *
- * Slots are numbered: backends, I/O workers, the background writer, the file worker, the checkpointer and
- * the launcher. A claim on anything shared names a slot, so that it can be undone if that process dies.
+ * Slots are numbered: backends, I/O workers, the background writer, the file worker, the checkpointer, the
+ * launcher, and the deputies that stand in for stuck workers. A claim on anything shared names a slot, so
+ * that it can be undone if that process dies.
  */
 #ifndef SHMEM_MEMBER_H
 #define SHMEM_MEMBER_H
@@ -22,10 +23,12 @@ enum {
     OWNER_MASK = (1 << OWNER_BITS) - 1
 };
 enum {
-    MAX_WORKERS = MAX_IO_WORKERS + 3
+    MAX_WORKERS = MAX_IO_WORKERS + 3,
+    MAX_DEPUTIES = 12,
+    MAX_OWN_SLOTS = MAX_WORKERS + 1 + MAX_DEPUTIES /* all that are not backends' */
 };
 
-_Static_assert(MAX_BACKENDS + MAX_WORKERS + 1 <= OWNER_MASK, "every slot must fit in an owner field");
+_Static_assert(MAX_BACKENDS + MAX_OWN_SLOTS <= OWNER_MASK, "every slot must fit in an owner field");
 
 enum role {
     ROLE_FREE,
@@ -107,25 +110,31 @@ member_fail_closed(const struct member *self)
 static inline uint32_t
 member_writer_slot(const struct member *self)
 {
-    return self->slot_count - 4;
+    return self->slot_count - MAX_DEPUTIES - 4;
 }
 
 static inline uint32_t
 member_file_worker_slot(const struct member *self)
 {
-    return self->slot_count - 3;
+    return self->slot_count - MAX_DEPUTIES - 3;
 }
 
 static inline uint32_t
 member_checkpointer_slot(const struct member *self)
 {
-    return self->slot_count - 2;
+    return self->slot_count - MAX_DEPUTIES - 2;
 }
 
 static inline uint32_t
 member_launcher_slot(const struct member *self)
 {
-    return self->slot_count - 1;
+    return self->slot_count - MAX_DEPUTIES - 1;
+}
+
+static inline bool
+member_is_deputy_slot(const struct member *self, uint32_t slot)
+{
+    return slot > member_launcher_slot(self);
 }
 
 static inline bool

@@ -111,7 +111,7 @@ wake_all(const struct member *self, wait_key key)
 static void
 post_from(const struct member *self, uint32_t first)
 {
-    for (uint32_t slot = first; slot < member_launcher_slot(self); slot++) {
+    for (uint32_t slot = first; slot < self->slot_count; slot++) {
         sem_t *semaphore = &self->slots[slot].semaphore;
         int pending = 0;
 

@@ -25,14 +25,20 @@ bool descriptors_may_open(const struct storage *self, file_id file);
 int descriptors_get(struct storage *self, file_id file, uint64_t segment, enum access access);
 int descriptors_locate(struct storage *self, file_id file, pp_block block, enum access access,
                        struct place *place);
+/* A descriptor that is not cached, and which the caller closes. */
+int descriptors_open(const struct storage *self, file_id file, uint64_t segment, int flags);
 /* An O_PATH descriptor of the first segment, which the caller closes, and the name that led to it. */
 int descriptors_probe(const struct storage *self, file_id file, char path[PATH_BYTES]);
 /* The same, for those who want only the name, or to know that there is one. */
 int descriptors_find_name(const struct storage *self, file_id file, char path[PATH_BYTES]);
 
 void descriptors_close_file(struct storage *self, file_id file);
+/* Before long work on one file. Keeps those whose close() might hang. */
 void descriptors_close_others(struct storage *self, file_id file);
 /* Cheap when there are none. */
 void descriptors_close_stale(struct storage *self);
+bool descriptors_may_be_stale(const struct storage *self);
+/* Wakes the workers to close their stale descriptors, which hold a flock and an unlinked file's space. */
+void descriptors_recall_stale(struct storage *self);
 
 #endif

@@ -1,19 +1,17 @@
-/* path.c - names beneath the pool's directory. The kernel does the confining, with RESOLVE_BENEATH. */
+/* path.c - names beneath the pool's directory. beneath.c does the confining. */
 #include "storage/path.h"
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "storage/beneath.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -31,66 +29,85 @@ path_check(const char *path)
 }
 
 int
+path_fail_open(int error, const char *path)
+{
+    if (error == EXDEV)
+        return fail(EXDEV, "%s: the path leaves the pool's directory, by \"..\" or a symbolic link", path);
+    return fail_os(error, "cannot open %s", path);
+}
+
+int
 path_open(int dir_fd, const char *path, int flags)
 {
-    struct open_how how = {
-        .flags = (unsigned) (flags | O_CLOEXEC),
-        .mode = flags & O_CREAT ? 0666 : 0,
-        .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS,
-    };
-    int fd;
+    int fd = beneath_open(dir_fd, path, flags | O_CLOEXEC);
 
-    /* EAGAIN: a rename somewhere kept the kernel from vouching for a "..". */
-    do
-        fd = (int) syscall(SYS_openat2, dir_fd, path, &how, sizeof how);
-    while (fd < 0 && (errno == EAGAIN || errno == EINTR));
-    if (fd < 0 && errno == EXDEV)
-        return fail(EXDEV, "%s: the path leaves the pool's directory, by \"..\" or a symbolic link", path);
-    return fd < 0 ? fail_errno("cannot open %s", path) : fd;
+    return fd < 0 ? path_fail_open(-error_from_errno(), path) : fd;
 }
 
-static uint64_t
-timestamp_ns(struct statx_timestamp time)
+/* The mask goes through the kernel, and not into the mode, so that a default ACL overrides it as usual. */
+int
+path_create(int dir_fd, const char *path, mode_t mask)
 {
-    return (uint64_t) time.tv_sec * NS_PER_S + time.tv_nsec;
+    mode_t own = umask(mask & ACCESSPERMS);
+    int fd = path_open(dir_fd, path, O_WRONLY | O_CREAT | O_NONBLOCK);
+
+    umask(own);
+    if (fd < 0)
+        return fd;
+    close(fd);
+    return 0;
 }
 
-/* Two files born in one clock tick share a birth time. The inode's generation is in its file handle. */
+uint64_t
+identity_hash(const struct file_identity *identity)
+{
+    return XXH3_64bits(identity, sizeof *identity);
+}
+
+uint64_t
+path_ctime_ns(const struct stat *status)
+{
+    return (uint64_t) status->st_ctim.tv_sec * NS_PER_S + (uint64_t) status->st_ctim.tv_nsec;
+}
+
+/* The inode's generation is in its file handle. A birth time is second best: two files can share a clock
+ * tick. */
 static uint64_t
-incarnation_of(int fd, const struct statx *status)
+incarnation_of(int fd)
 {
     union {
         struct file_handle handle;
         char space[sizeof(struct file_handle) + MAX_HANDLE_SZ];
     } name = {.handle.handle_bytes = MAX_HANDLE_SZ};
-    uint64_t birth = status->stx_mask & STATX_BTIME ? timestamp_ns(status->stx_btime) : 0;
+    struct statx status;
     int mount;
 
-    if (name_to_handle_at(fd, "", &name.handle, &mount, AT_EMPTY_PATH) != 0)
-        return birth;
-    return XXH3_64bits(name.handle.f_handle, name.handle.handle_bytes);
+    if (name_to_handle_at(fd, "", &name.handle, &mount, AT_EMPTY_PATH) == 0)
+        return XXH3_64bits(name.handle.f_handle, name.handle.handle_bytes);
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 && (status.stx_mask & STATX_BTIME))
+        return (uint64_t) status.stx_btime.tv_sec * NS_PER_S + status.stx_btime.tv_nsec;
+    return 0;
 }
 
-static int
-describe(int fd, const char *path, struct file_facts *facts)
+int
+path_describe(int fd, const char *path, struct file_facts *facts)
 {
-    struct statx status;
+    struct stat status;
 
-    if (statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &status) != 0)
+    if (fstat(fd, &status) != 0)
         return fail_errno("cannot examine %s", path);
-    if (S_ISDIR(status.stx_mode))
+    if (S_ISDIR(status.st_mode))
         return fail(EISDIR, "%s is a directory, not a regular file", path);
-    if (!S_ISREG(status.stx_mode))
+    if (!S_ISREG(status.st_mode))
         return fail(EINVAL, "%s is a %s, not a regular file", path,
-                    S_ISFIFO(status.stx_mode)   ? "FIFO"
-                    : S_ISSOCK(status.stx_mode) ? "socket"
-                                                : "device");
+                    S_ISFIFO(status.st_mode)   ? "FIFO"
+                    : S_ISSOCK(status.st_mode) ? "socket"
+                                               : "device");
     *facts = (struct file_facts){
-        .identity = {makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino,
-                     incarnation_of(fd, &status)},
-        .bytes = status.stx_size,
-        .changed_ns = timestamp_ns(status.stx_ctime),
-        .links = status.stx_nlink,
+        .identity = {status.st_dev, status.st_ino, incarnation_of(fd)},
+        .bytes = (uint64_t) status.st_size,
+        .changed_ns = path_ctime_ns(&status),
+        .links = (uint32_t) status.st_nlink,
     };
     return 0;
 }
@@ -104,7 +121,7 @@ path_probe(int dir_fd, const char *path, struct file_facts *facts)
     if (fd < 0)
         return fd;
 
-    int status = describe(fd, path, facts);
+    int status = path_describe(fd, path, facts);
 
     if (status == 0)
         return fd;
@@ -123,15 +140,21 @@ path_facts(int dir_fd, const char *path, struct file_facts *facts)
     return 0;
 }
 
+static const char *
+split(const char *path, char parent[PATH_BYTES])
+{
+    const char *slash = strrchr(path, '/');
+
+    (void) snprintf(parent, PATH_BYTES, "%.*s", slash ? (int) (slash - path) : 1, slash ? path : ".");
+    return slash ? slash + 1 : path;
+}
+
 int
 path_open_parent(int dir_fd, const char *path, const char **leaf)
 {
-    const char *slash = strrchr(path, '/');
-    char parent[PATH_BYTES] = ".";
+    char parent[PATH_BYTES];
 
-    if (slash)
-        (void) snprintf(parent, sizeof parent, "%.*s", (int) (slash - path), path);
-    *leaf = slash ? slash + 1 : path;
+    *leaf = split(path, parent);
     return path_open(dir_fd, parent, O_RDONLY | O_DIRECTORY);
 }
 
@@ -143,27 +166,36 @@ path_is_on_overlay(int fd)
     return fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
-static bool
-stat_parent(int dir_fd, const char *path, const char **leaf, struct stat *status)
+int
+path_hash_parent(int dir_fd, const char *path, const char **leaf, uint64_t *hash)
 {
-    int fd = path_open_parent(dir_fd, path, leaf);
-    bool found = fd >= 0 && fstat(fd, status) == 0;
+    char parent[PATH_BYTES];
+    struct stat status;
 
-    if (fd >= 0)
+    *leaf = split(path, parent);
+
+    int fd = *leaf == path ? dir_fd : path_open(dir_fd, parent, O_PATH | O_DIRECTORY);
+
+    if (fd < 0)
+        return fd;
+
+    int result = fstat(fd, &status) == 0 ? 0 : fail_errno("cannot examine %s", parent);
+
+    if (fd != dir_fd)
         close(fd);
-    return found;
+    *hash = result == 0 ? identity_hash(&(struct file_identity){status.st_dev, status.st_ino, 0}) : 0;
+    return result;
 }
 
 bool
 path_is_same_name(int dir_fd, const char *path, const char *other)
 {
     const char *leaves[2];
-    struct stat parents[2];
+    uint64_t parents[2];
 
-    return strcmp(path, other) == 0 ||
-           (stat_parent(dir_fd, path, &leaves[0], &parents[0]) &&
-            stat_parent(dir_fd, other, &leaves[1], &parents[1]) && parents[0].st_dev == parents[1].st_dev &&
-            parents[0].st_ino == parents[1].st_ino && strcmp(leaves[0], leaves[1]) == 0);
+    return strcmp(path, other) == 0 || (path_hash_parent(dir_fd, path, &leaves[0], &parents[0]) == 0 &&
+                                        path_hash_parent(dir_fd, other, &leaves[1], &parents[1]) == 0 &&
+                                        parents[0] == parents[1] && strcmp(leaves[0], leaves[1]) == 0);
 }
 
 bool
@@ -182,6 +214,16 @@ path_of_segment(char to[PATH_BYTES], const char *path, uint64_t segment)
     if (segment > 0)
         (void) snprintf(to + length, (size_t) (PATH_BYTES - length), ".%" PRIu64, segment);
     return to;
+}
+
+size_t
+path_stem_length(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+
+    return dot && dot[1] >= '1' && dot[1] <= '9' && !dot[1 + strspn(dot + 1, "0123456789")]
+               ? (size_t) (dot - name)
+               : 0;
 }
 
 uint64_t

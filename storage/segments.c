@@ -1,123 +1,14 @@
-/* segments.c - a file's shape on disk. */
+/* segments.c - changes a file's length on disk. */
 #include "storage/segments.h"
 
 #include "base/error.h"
 #include "storage/descriptors.h"
+#include "storage/outside.h"
 #include "storage/sync.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-/* Finds the highest number of a segment of `path` that is not empty. */
-static int
-highest_segment(const struct storage *self, const char *path, uint64_t *highest)
-{
-    const char *leaf;
-    int fd = path_open_parent(self->dir_fd, path, &leaf);
-
-    *highest = 0;
-    if (fd < 0)
-        return fd;
-
-    DIR *directory = fdopendir(fd);
-
-    if (!directory) {
-        close(fd);
-        return fail_os(ENOMEM, "cannot list the directory of %s", path);
-    }
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        uint64_t segment = path_segment_number(entry->d_name, leaf);
-        struct stat status;
-
-        if (segment > *highest && fstatat(fd, entry->d_name, &status, 0) == 0 && status.st_size > 0)
-            *highest = segment;
-    }
-    closedir(directory);
-    return 0;
-}
-
-/* Adds the next segment to the survey. */
-static int
-survey_segment(const struct storage *self, const char *path, uint64_t segment_bytes,
-               struct file_survey *survey)
-{
-    char name[PATH_BYTES];
-    struct file_facts facts;
-    uint64_t before = survey->facts.bytes;
-    int status = path_facts(self->dir_fd, path_of_segment(name, path, survey->segments), &facts);
-
-    if (status < 0)
-        return status;
-    if (facts.bytes > segment_bytes)
-        return fail(EINVAL, "%s has the wrong size: %" PRIu64 " bytes, but a segment has at most %" PRIu64,
-                    name, facts.bytes, segment_bytes);
-    if (facts.bytes > 0 && before != survey->segments * segment_bytes)
-        return fail(
-            EINVAL, "%s has the wrong size: %" PRIu64 " bytes, but a segment before the last has %" PRIu64,
-            path_of_segment(name, path, before / segment_bytes), before % segment_bytes, segment_bytes);
-    if (survey->segments++ == 0)
-        survey->facts = facts;
-    survey->facts.bytes = before + facts.bytes;
-    survey->facts.changed_ns = max_u64(survey->facts.changed_ns, facts.changed_ns);
-    return 0;
-}
-
-int
-segments_survey(const struct storage *self, const char *path, unsigned format, struct file_survey *survey)
-{
-    uint64_t segment_bytes = storage_segment_pages_for(self, format) * self->page_bytes;
-    char name[PATH_BYTES];
-    uint64_t highest;
-    int status;
-
-    *survey = (struct file_survey){0};
-    do
-        status = survey_segment(self, path, segment_bytes, survey);
-    while (status == 0 && (format & PP_SEGMENTED));
-
-    if (status == -ENOENT && (format & PP_SEGMENTED)) {
-        status = highest_segment(self, path, &highest);
-        if (status == 0 && highest > survey->segments)
-            return fail(EINVAL, "segment %s is missing, but segment %" PRIu64 " exists",
-                        path_of_segment(name, path, survey->segments), highest);
-        if (status == 0 && survey->segments == 0)
-            return fail_os(ENOENT, "cannot open %s", path);
-    }
-    if (status == 0 && (format & (PP_CHECKSUM | PP_POSTGRES)) && survey->facts.bytes % self->page_bytes)
-        return fail(EINVAL, "%s has the wrong size: %" PRIu64 " bytes is not a whole number of %u-byte pages",
-                    path, survey->facts.bytes, self->page_bytes);
-    return status;
-}
-
-/* The file may be renamed between finding its name and measuring what is there. */
-int
-segments_survey_entry(const struct storage *self, file_id file, struct file_survey *survey)
-{
-    const struct file_entry *entry = &self->files[file];
-    char path[PATH_BYTES];
-    int status;
-
-    do {
-        status = descriptors_find_name(self, file, path);
-        if (status < 0)
-            return status;
-        status = segments_survey(self, path, (unsigned) word_load(&entry->format), survey);
-    } while (status == -ENOENT ||
-             (status == 0 && !identity_equal(&survey->facts.identity, &entry->identity)));
-    return status;
-}
-
-bool
-segments_changed_outside(const struct storage *self, file_id file, const struct file_survey *survey)
-{
-    const struct file_entry *entry = &self->files[file];
-
-    return word_load(&entry->changed_outside) || survey->facts.bytes != word_load(&entry->disk_bytes) ||
-           survey->facts.changed_ns != word_load(&entry->changed_ns);
-}
 
 bool
 segments_lacks_last(const struct storage *self, file_id file)
@@ -137,16 +28,25 @@ sync_between_segments(struct storage *self, file_id file)
     return sync_has_failed(self, file) ? 0 : status;
 }
 
+/* It gets the first segment's permissions, and so the umask of whoever made the file. */
 static int
 create_segment(struct storage *self, file_id file, uint64_t segment)
 {
+    char path[PATH_BYTES];
     char name[PATH_BYTES];
-    int fd = path_open(self->dir_fd, path_of_segment(name, storage_name(self, file), segment),
-                       O_WRONLY | O_CREAT | O_NONBLOCK);
+    struct stat first;
+    int probe = descriptors_probe(self, file, path);
 
-    if (fd < 0)
-        return fd;
-    close(fd);
+    if (probe < 0)
+        return probe;
+
+    int status = fstat(probe, &first) == 0
+                     ? path_create(self->dir_fd, path_of_segment(name, path, segment), ~first.st_mode)
+                     : fail_errno("cannot examine %s", path);
+
+    close(probe);
+    if (status < 0)
+        return status;
     sync_note_name(self, file);
     word_raise(&self->files[file].segments, segment + 1);
     return 0;
@@ -175,21 +75,25 @@ resize_segment(struct storage *self, file_id file, uint64_t segment, enum resize
         error = errno;
     else if (how == RESIZE_CUT ? (uint64_t) status.st_size > to : (uint64_t) status.st_size < to)
         error = ftruncate(fd, (off_t) to) == 0 ? 0 : errno;
-    sync_note_change(self, file, segment, fd);
+    sync_note_change(self, file, segment);
+    outside_note_own_change(self, file, fd);
     return error ? fail_os(error, "cannot %s %s", how == RESIZE_CUT ? "truncate" : "extend",
                            storage_name(self, file))
                  : 0;
 }
 
-/* Cuts the disk back to `bytes`, from wherever it ends. */
-static int
-cut_back(struct storage *self, file_id file, uint64_t bytes)
+/* Starts at the last segment that can hold bytes: the emptied ones after it may be many. */
+int
+segments_cut(struct storage *self, file_id file, uint64_t bytes)
 {
     struct file_entry *entry = &self->files[file];
     uint64_t segment_bytes = storage_segment_bytes(self, file);
+    uint64_t segment = min_u64(divide_up(outside_longest_own_length(self, file), segment_bytes),
+                               word_load(&entry->segments));
     int status = 0;
 
-    for (uint64_t segment = word_load(&entry->segments); status == 0 && segment-- > bytes / segment_bytes;) {
+    bytes = min_u64(bytes, word_load(&entry->disk_bytes));
+    while (status == 0 && segment-- > bytes / segment_bytes) {
         uint64_t start = segment * segment_bytes;
         uint64_t end = max_u64(start, bytes);
 
@@ -199,13 +103,9 @@ cut_back(struct storage *self, file_id file, uint64_t bytes)
         if (status == 0 && start > bytes)
             status = sync_between_segments(self, file);
     }
+    if (status == 0)
+        outside_end_growth(self, file);
     return status;
-}
-
-int
-segments_cut(struct storage *self, file_id file, uint64_t bytes)
-{
-    return cut_back(self, file, min_u64(bytes, word_load(&self->files[file].disk_bytes)));
 }
 
 int
@@ -214,8 +114,10 @@ segments_grow(struct storage *self, file_id file, uint64_t bytes, bool reserve)
     struct file_entry *entry = &self->files[file];
     uint64_t segment_bytes = storage_segment_bytes(self, file);
     uint64_t before = word_load(&entry->disk_bytes);
-    int status = 0;
+    int status = bytes > before ? outside_begin_growth(self, file, bytes) : 0;
 
+    if (status < 0 || bytes <= before)
+        return status;
     for (uint64_t at = before; status == 0 && at < bytes;) {
         uint64_t segment = at / segment_bytes;
         uint64_t start = segment * segment_bytes;
@@ -238,7 +140,7 @@ segments_grow(struct storage *self, file_id file, uint64_t bytes, bool reserve)
 
     first_error_note(&error, status);
     /* A fallocate that runs out of space keeps what it got, and so keeps the disk full. */
-    cut_back(self, file, before);
+    segments_cut(self, file, before);
     return first_error_raise(&error);
 }
 

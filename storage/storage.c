@@ -1,38 +1,42 @@
-/* storage.c - the table of files that the pool knows. */
+/* storage.c - the file table's shared regions, and which backends have each file open. */
 #include "storage/storage.h"
 
 #include "base/error.h"
 #include "storage/descriptors.h"
-#include "storage/page_check.h"
+#include "storage/stall.h"
 #include "storage/sync.h"
+#include "storage/write_lock.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 void
 storage_layout(struct storage *self, struct layout *layout, struct member *member)
 {
-    *self = (struct storage){.member = member,
-                             .page_bytes = member->settings.page_size,
-                             .dir_fd = -1,
-                             .directory = NO_DESCRIPTOR,
-                             .lock_sockets = {-1, -1}};
+    uint32_t files = member->settings.max_files;
+    uint32_t cells = 4U << (31 - __builtin_clz((files - 1) | 1));
+
+    *self = (struct storage){
+        .member = member,
+        .page_bytes = member->settings.page_size,
+        .index_mask = cells - 1,
+        .bitmap_words = (uint32_t) divide_up(files, 64),
+        .dir_fd = -1,
+        .directory = NO_DESCRIPTOR,
+        .lock_sockets = {-1, -1},
+    };
     self->table = layout_region(layout, 1, sizeof *self->table);
-    self->files = layout_region(layout, member->settings.max_files, sizeof *self->files);
-    self->names = layout_region(layout, member->settings.max_files, sizeof *self->names);
+    self->files = layout_region(layout, files, sizeof *self->files);
+    self->names = layout_region(layout, files, sizeof *self->names);
+    self->index = layout_region(layout, cells, sizeof *self->index);
+    self->taken = layout_region(layout, self->bitmap_words, sizeof(AO_t));
+    self->maybe_closed = layout_region(layout, self->bitmap_words, sizeof(AO_t));
+    self->opened = layout_region(layout, member->max_backends, self->bitmap_words * sizeof(AO_t));
+    self->tasks = layout_region(layout, member->slot_count - member->max_backends, sizeof *self->tasks);
 }
 
 int
 storage_join(struct storage *self)
 {
-    /* A backend that has to do without it leaves its reads to the workers. */
-    if (member_is_backend(self->member)) {
-        self->directory =
-            descriptor_keep(descriptor_lift(openat(self->dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)));
-        self->dir_fd = -1;
-    }
     self->open_counts = calloc(self->member->settings.max_files, sizeof *self->open_counts);
     if (!self->open_counts)
         return fail_os(ENOMEM, "cannot join the pool");
@@ -43,46 +47,37 @@ void
 storage_leave(struct storage *self)
 {
     descriptors_free(self);
-    descriptor_discard(&self->directory);
     free(self->open_counts);
     self->open_counts = NULL;
 }
 
 static AO_t *
-opener_word(const struct storage *self, file_id file, uint32_t slot)
+opened_by(const struct storage *self, uint32_t slot)
 {
-    return &self->files[file].openers[slot / 64];
+    return self->opened + (size_t) slot * self->bitmap_words;
 }
 
-static AO_t
-opener_bit(uint32_t slot)
-{
-    return (AO_t) 1 << slot % 64;
-}
-
-void
-storage_reclaim(struct storage *self, uint32_t slot)
-{
-    if (slot >= self->member->max_backends) {
-        sync_reclaim(self, slot);
-        return;
-    }
-    for (file_id file = 0; file < storage_entries_used(self); file++) {
-        if (!(word_load(opener_word(self, file, slot)) & opener_bit(slot)))
-            continue;
-        if (word_load(&self->files[file].has_outsiders)) {
-            word_add(&self->files[file].orphanings, 1);
-            word_add(&self->table->orphanings, 1);
-        }
-        word_clear(opener_word(self, file, slot), opener_bit(slot));
-    }
-}
-
+/* The backend's own bitmap is written first and cleared last, so it leads a reclaim to all the rest. */
 void
 storage_note_open(struct storage *self, file_id file)
 {
-    if (self->open_counts[file]++ == 0)
-        word_set(opener_word(self, file, self->member->slot), opener_bit(self->member->slot));
+    uint32_t slot = self->member->slot;
+    AO_t *own = &opened_by(self, slot)[file / 64];
+
+    if (self->open_counts[file]++ > 0)
+        return;
+    word_store(own, word_load(own) | bitmap_bit(file));
+    word_set(&self->files[file].openers[slot / 64], bitmap_bit(slot));
+}
+
+static void
+remove_opener(struct storage *self, file_id file, uint32_t slot)
+{
+    AO_t *own = &opened_by(self, slot)[file / 64];
+
+    word_clear(&self->files[file].openers[slot / 64], bitmap_bit(slot));
+    storage_note_maybe_closed(self, file);
+    word_store(own, word_load(own) & ~bitmap_bit(file));
 }
 
 void
@@ -91,122 +86,33 @@ storage_note_close(struct storage *self, file_id file)
     if (--self->open_counts[file] > 0)
         return;
     descriptors_close_file(self, file);
-    word_clear(opener_word(self, file, self->member->slot), opener_bit(self->member->slot));
-}
-
-uint32_t
-storage_openers(const struct storage *self, file_id file)
-{
-    uint32_t count = 0;
-
-    for (uint32_t slot = 0; slot < self->member->max_backends; slot += 64)
-        count += (uint32_t) __builtin_popcountl(word_load(opener_word(self, file, slot)));
-    return count;
-}
-
-uint64_t
-storage_segment_pages_for(const struct storage *self, unsigned format)
-{
-    if (format & PP_POSTGRES)
-        return POSTGRES_SEGMENT_PAGES;
-    return format & PP_SEGMENTED ? self->member->settings.segment_size : (uint64_t) 1 << BLOCK_BITS;
-}
-
-file_id
-storage_find(const struct storage *self, const struct file_identity *identity)
-{
-    for (file_id file = 0; file < storage_entries_used(self); file++)
-        if (identity_equal(&self->files[file].identity, identity) && storage_in_use(self, file))
-            return file;
-    return NO_FILE;
-}
-
-file_id
-storage_free_entry(const struct storage *self)
-{
-    for (file_id file = 0; file < self->member->settings.max_files; file++)
-        if (!storage_in_use(self, file))
-            return file;
-    return NO_FILE;
-}
-
-void
-storage_recall_descriptors(struct storage *self)
-{
-    word_add(&self->table->stale_epochs, 1);
-    wake_workers(self->member);
+    remove_opener(self, file, self->member->slot);
 }
 
 static void
-end_epoch(struct storage *self, file_id file)
+close_files_of(struct storage *self, uint32_t slot)
 {
-    word_store(&self->files[file].epoch, word_add(&self->table->clock, 1) + 1);
-    storage_recall_descriptors(self);
-}
+    for (uint32_t word = 0; word < self->bitmap_words; word++) {
+        for (AO_t bits; (bits = word_load(&opened_by(self, slot)[word]));) {
+            file_id file = word * 64 + (file_id) __builtin_ctzl(bits);
 
-static void
-copy_survey(struct file_entry *entry, const struct file_survey *survey)
-{
-    word_store(&entry->disk_bytes, survey->facts.bytes);
-    word_store(&entry->segments, survey->segments);
-    word_store(&entry->changed_ns, survey->facts.changed_ns);
-    word_store(&entry->changed_outside, false);
-}
-
-void
-storage_adopt_survey(struct storage *self, file_id file, const struct file_survey *survey)
-{
-    end_epoch(self, file);
-    copy_survey(&self->files[file], survey);
+            if (word_load(&self->files[file].has_outsiders)) {
+                word_add(&self->files[file].orphanings, 1);
+                word_add(&self->table->orphanings, 1);
+            }
+            remove_opener(self, file, slot);
+        }
+    }
 }
 
 void
-storage_register(struct storage *self, file_id file, const char *path, unsigned format,
-                 const struct file_survey *survey)
+storage_reclaim(struct storage *self, uint32_t slot)
 {
-    struct file_entry *entry = &self->files[file];
-
-    entry->identity = survey->facts.identity;
-    copy_survey(entry, survey);
-    word_store(&entry->bytes, survey->facts.bytes);
-    word_store(&entry->reach, 0);
-    word_store(&entry->format, format);
-    word_store(&entry->segment_pages, storage_segment_pages_for(self, format));
-    word_store(&entry->writable, false);
-    word_store(&entry->newly_locked, false);
-    word_store(&entry->never_synced, false);
-    word_store(&entry->has_outsiders, false);
-    word_store(&entry->sync.unsynced, 0);
-    word_store(&entry->sync.syncing, 0);
-    storage_adopt_name(self, file, path);
-    word_store(&entry->epoch, word_add(&self->table->clock, 1) + 1);
-    word_raise(&self->table->entries_used, file + 1);
-    word_add(&entry->generation, 1);
-}
-
-void
-storage_retire(struct storage *self, file_id file)
-{
-    if (storage_in_use(self, file))
-        word_add(&self->files[file].generation, 1);
-    end_epoch(self, file);
-}
-
-void
-storage_offer_name(struct storage *self, file_id file, const char *path)
-{
-    char *spare = self->names[file].path[~word_load(&self->files[file].name_in_use) & 1];
-
-    if (strcmp(spare, path) != 0)
-        (void) snprintf(spare, PATH_BYTES, "%s", path);
-    AO_nop_full();
-}
-
-void
-storage_adopt_name(struct storage *self, file_id file, const char *path)
-{
-    if (strcmp(storage_name(self, file), path) == 0)
+    if (slot < self->member->max_backends) {
+        close_files_of(self, slot);
         return;
-    storage_offer_name(self, file, path);
-    word_add(&self->files[file].name_in_use, 1);
+    }
+    sync_reclaim(self, slot);
+    write_locks_reclaim(self);
+    stall_reclaim(self, slot);
 }

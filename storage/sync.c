@@ -3,81 +3,77 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
-#include "base/message.h"
 #include "storage/descriptors.h"
+#include "storage/witness.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Bits of `unsynced`. Segments share theirs, which at worst syncs one that is clean. */
 enum {
-    SEGMENT_BITS = 63,
-    ERRNO_BITS = 16
-};
-#define UNSYNCED_NAME ((AO_t) 1 << SEGMENT_BITS)
-
-/* What is being synced: a file as of one generation, or the directories if `file` is NO_FILE. */
-struct subject {
-    uint64_t generation;
-    uint64_t file;
+    NAME_STRIPE = SYNC_STRIPES,
+    ERRNO_BITS = 16,
+    FIRST_DIRECTORY_LOCK = 1 << 30 /* a lock's id is this plus its index, or else a file's number */
 };
 
-static uint32_t
-worker_count(const struct storage *self)
-{
-    return member_launcher_slot(self->member) - self->member->max_backends;
-}
-
-int
-sync_open_sockets(struct storage *self)
-{
-    self->witness_sockets = malloc(worker_count(self) * sizeof *self->witness_sockets);
-    if (!self->witness_sockets)
-        return fail_os(ENOMEM, "cannot start the pool");
-    memset(self->witness_sockets, -1, worker_count(self) * sizeof *self->witness_sockets);
-    for (uint32_t i = 0; i < worker_count(self); i++)
-        if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, self->witness_sockets[i]) != 0)
-            return fail_errno("cannot make the workers' sockets");
-    return 0;
-}
-
-void
-sync_close_sockets(struct storage *self)
-{
-    for (uint32_t i = 0; self->witness_sockets && i < worker_count(self); i++) {
-        descriptor_close(&self->witness_sockets[i][0]);
-        descriptor_close(&self->witness_sockets[i][1]);
-    }
-    free(self->witness_sockets);
-    self->witness_sockets = NULL;
-}
+/*
+ * A stripe's word is the range in which its changed segments lie: the first above the end, or 0 for none.
+ * That is exact for a file that grows, and for a few segments anywhere. At worst it syncs some that are
+ * clean.
+ */
+#define WHOLE_RANGE ((AO_t) MOST_SEGMENTS)
 
 static AO_t
-segment_bit(uint64_t segment)
+range_union(AO_t a, AO_t b)
 {
-    return (AO_t) 1 << segment % SEGMENT_BITS;
+    return !a || !b ? a | b : min_u64(a >> 32, b >> 32) << 32 | max_u64((uint32_t) a, (uint32_t) b);
+}
+
+/* Always a swap, even if it changes nothing: a syncer that empties the word has then seen our write end. */
+static void
+range_widen(AO_t *word, AO_t range)
+{
+    AO_t before;
+
+    do
+        before = word_load(word);
+    while (!word_swap_if(word, before, range_union(before, range)));
 }
 
 void
-sync_note_change(struct storage *self, file_id file, uint64_t segment, int fd)
+sync_note_change(struct storage *self, file_id file, uint64_t segment)
 {
-    struct file_entry *entry = &self->files[file];
-    struct stat status;
-
-    word_set(&entry->sync.unsynced, segment_bit(segment));
-    if (fd >= 0 && fstat(fd, &status) == 0)
-        word_raise(&entry->changed_ns,
-                   (uint64_t) status.st_ctim.tv_sec * NS_PER_S + (uint64_t) status.st_ctim.tv_nsec);
+    range_widen(&self->files[file].sync.unsynced[segment % SYNC_STRIPES], segment << 32 | (segment + 1));
 }
 
 void
 sync_note_name(struct storage *self, file_id file)
 {
-    word_set(&self->files[file].sync.unsynced, UNSYNCED_NAME);
+    range_widen(&self->files[file].sync.unsynced[NAME_STRIPE], WHOLE_RANGE);
+}
+
+static void
+empty(AO_t stripes[SYNC_STRIPES + 1])
+{
+    for (int stripe = 0; stripe <= NAME_STRIPE; stripe++)
+        word_store(&stripes[stripe], 0);
+}
+
+static bool
+is_empty(const AO_t stripes[SYNC_STRIPES + 1])
+{
+    for (int stripe = 0; stripe <= NAME_STRIPE; stripe++)
+        if (word_load(&stripes[stripe]))
+            return false;
+    return true;
+}
+
+void
+sync_forget(struct storage *self, file_id file)
+{
+    empty(self->files[file].sync.unsynced);
+    empty(self->files[file].sync.syncing);
 }
 
 /* Without the flags that wait, this takes no error away from the fsync. */
@@ -92,10 +88,11 @@ sync_begin_early(struct storage *self, file_id file, pp_block first, pp_block la
                         SYNC_FILE_RANGE_WRITE);
 }
 
-static struct sync_state *
-state_of(const struct storage *self, struct subject subject)
+static AO_t *
+failure_of(const struct storage *self, struct subject subject)
 {
-    return subject.file == NO_FILE ? &self->table->directories : &self->files[subject.file].sync;
+    return subject.file == NO_FILE ? &self->table->directory_failure
+                                   : &self->files[subject.file].sync.failure;
 }
 
 static struct subject
@@ -113,7 +110,7 @@ subject_name(const struct storage *self, struct subject subject)
 static int
 earlier_failure(const struct storage *self, struct subject subject)
 {
-    AO_t failure = word_load(&state_of(self, subject)->failure);
+    AO_t failure = word_load(failure_of(self, subject));
 
     return failure >> ERRNO_BITS == subject.generation ? (int) (failure & ((1 << ERRNO_BITS) - 1)) : 0;
 }
@@ -122,7 +119,7 @@ static void
 record_failure(struct storage *self, struct subject subject, int error)
 {
     word_swap_if(&self->table->sync_failure, 0, (AO_t) error);
-    word_publish(&state_of(self, subject)->failure, subject.generation << ERRNO_BITS | (AO_t) error);
+    word_publish(failure_of(self, subject), subject.generation << ERRNO_BITS | (AO_t) error);
     member_log(self->member, "fsync of %s failed: %s; it cannot be synced until the pool restarts",
                subject_name(self, subject), strerror(error));
 }
@@ -133,13 +130,13 @@ sync_has_failed(const struct storage *self, file_id file)
     return earlier_failure(self, subject_of(self, file)) != 0;
 }
 
-/* A bit moves to `syncing` before it leaves `unsynced`, so this order of loads cannot miss it. */
+/* A range moves to `syncing` before it leaves `unsynced`, so this order of loads cannot miss it. */
 bool
 sync_is_owed(const struct storage *self, file_id file)
 {
     const struct sync_state *state = &self->files[file].sync;
 
-    return word_load(&state->unsynced) || word_load(&state->syncing) || sync_has_failed(self, file);
+    return !is_empty(state->unsynced) || !is_empty(state->syncing) || sync_has_failed(self, file);
 }
 
 int
@@ -152,110 +149,137 @@ sync_check_pool(const struct storage *self)
                  : 0;
 }
 
-static const int *
-sockets_of(const struct storage *self, uint32_t slot)
+/* Under the subject's lock. Closes `witness`, which may be a negative errno. */
+static int
+sync_before_witness(struct storage *self, struct subject subject, int fd, int witness)
 {
-    return self->witness_sockets[slot - self->member->max_backends];
+    int status = witness < 0 ? witness : witness_post(self, subject, witness);
+
+    descriptor_close(&witness);
+    if (status < 0)
+        return fail_os(-status, "cannot prepare to sync %s", subject_name(self, subject));
+
+    uint64_t start = clock_now();
+    int error = witness_sync_descriptor(fd, subject.file == NO_FILE);
+
+    if (error && !witness_is_refusal(error))
+        record_failure(self, subject, error);
+    witness_dismiss(self, self->member->slot);
+    member_count(self->member, COUNT_SYNCS, 1);
+    member_count(self->member, COUNT_SYNC_NS, clock_now() - start);
+    return error ? fail_os(error, "cannot sync %s", subject_name(self, subject)) : 0;
+}
+
+struct lwlock *
+sync_lock_of(const struct storage *self, uint32_t id)
+{
+    return id >= FIRST_DIRECTORY_LOCK ? &self->table->directory_locks[id - FIRST_DIRECTORY_LOCK]
+                                      : &self->files[id].sync.lock;
 }
 
 static void
-dismiss_witness(const struct storage *self, uint32_t slot)
+unlock(struct storage *self, uint32_t id)
 {
-    char ignored;
-
-    recv(sockets_of(self, slot)[1], &ignored, sizeof ignored, 0);
-}
-
-/* Under the subject's lock. */
-static int
-sync_before_witness(struct storage *self, struct subject subject, int fd)
-{
-    const char *name = subject_name(self, subject);
-    int witness = descriptor_reopen(fd, O_RDONLY);
-    int status = 0;
-
-    if (witness < 0 ||
-        message_send(sockets_of(self, self->member->slot)[0], &subject, sizeof subject, &witness, 1) < 0)
-        status = fail_errno("cannot prepare to sync %s", name);
-    descriptor_close(&witness);
-    if (status < 0)
-        return status;
-
-    uint64_t start = clock_now();
-
-    /* Some file systems cannot sync a directory, and have no need to. */
-    if (subject.file == NO_FILE ? fsync(fd) != 0 && errno != EINVAL : fdatasync(fd) != 0) {
-        status = fail_errno("cannot sync %s", name);
-        record_failure(self, subject, -status);
-    }
-    dismiss_witness(self, self->member->slot);
-    member_count(self->member, COUNT_SYNCS, 1);
-    member_count(self->member, COUNT_SYNC_NS, clock_now() - start);
-    return status;
-}
-
-static wait_key
-key_of(struct subject subject)
-{
-    return wait_key_of(WAIT_SYNC_LOCK, (uint32_t) subject.file);
+    lwlock_disown(self->member, sync_lock_of(self, id), wait_key_of(WAIT_SYNC_LOCK, id));
 }
 
 static int
-begin(struct storage *self, struct subject subject)
+lock(struct storage *self, struct subject subject, uint32_t id)
 {
-    struct lwlock *lock = &state_of(self, subject)->lock;
-    int status = lwlock_own(self->member, lock, key_of(subject), NO_DEADLINE);
+    int status =
+        lwlock_own(self->member, sync_lock_of(self, id), wait_key_of(WAIT_SYNC_LOCK, id), NO_DEADLINE);
     int error = status == 0 ? earlier_failure(self, subject) : 0;
 
     if (!error)
         return status;
-    lwlock_disown(self->member, lock, key_of(subject));
+    unlock(self, id);
     return fail_os(error, "an earlier fsync of %s failed, so data may be lost; restart the pool",
                    subject_name(self, subject));
+}
+
+/* Directories have many locks, chosen by inode, so that one whose sync hangs does not hold up the rest. */
+static int
+sync_directory(struct storage *self, int fd)
+{
+    struct subject subject = subject_of(self, NO_FILE);
+    struct stat found;
+
+    if (fstat(fd, &found) != 0)
+        return fail_errno("cannot prepare to sync a directory");
+
+    uint64_t hash = identity_hash(&(struct file_identity){found.st_dev, found.st_ino, 0});
+    uint32_t id = FIRST_DIRECTORY_LOCK + (uint32_t) (hash % DIRECTORY_LOCKS);
+    int status = lock(self, subject, id);
+
+    if (status < 0)
+        return status;
+    status = sync_before_witness(self, subject, fd, path_open(fd, ".", O_RDONLY | O_DIRECTORY));
+    unlock(self, id);
+    return status;
 }
 
 int
 sync_directories(struct storage *self, const char *path)
 {
-    struct subject subject = subject_of(self, NO_FILE);
     char rest[PATH_BYTES];
     const char *leaf = NULL;
-    int status = begin(self, subject);
+    int status = 0;
 
-    if (status < 0)
-        return status;
     path_of_segment(rest, path, 0);
     while (status == 0 && leaf != rest) {
         int fd = path_open_parent(self->dir_fd, rest, &leaf);
 
-        status = fd < 0 ? fd : sync_before_witness(self, subject, fd);
+        status = fd < 0 ? fd : sync_directory(self, fd);
         descriptor_close(&fd);
         if (leaf != rest)
             rest[leaf - rest - 1] = '\0';
     }
-    lwlock_disown(self->member, &state_of(self, subject)->lock, key_of(subject));
     return status;
 }
 
+static bool
+is_current(const struct storage *self, struct subject subject)
+{
+    return word_load(&self->files[subject.file].generation) == subject.generation;
+}
+
 static int
-sync_parts(struct storage *self, struct subject subject, AO_t parts)
+sync_segment(struct storage *self, struct subject subject, uint64_t segment)
+{
+    file_id file = (file_id) subject.file;
+    int fd = descriptors_get(self, file, segment, ACCESS_BUFFERED);
+
+    /* The entry may be another file's by now, whose failure would be put down to this one. */
+    if (!is_current(self, subject)) {
+        descriptors_close_file(self, file);
+        return -ESTALE;
+    }
+    if (fd < 0)
+        return fd;
+
+    /* By name only without /proc: the file may have been moved since we opened it. */
+    int witness = descriptor_reopen(fd, O_RDONLY);
+
+    if (witness < 0)
+        witness = errno == ENOENT ? descriptors_open(self, file, segment, O_RDONLY) : error_from_errno();
+    return sync_before_witness(self, subject, fd, witness);
+}
+
+static int
+sync_stripes(struct storage *self, struct subject subject, const AO_t *stripes)
 {
     file_id file = (file_id) subject.file;
     int status = 0;
 
-    for (uint64_t segment = 0; status == 0 && segment < word_load(&self->files[file].segments); segment++) {
-        if (parts & segment_bit(segment)) {
-            int fd = descriptors_get(self, file, segment, ACCESS_BUFFERED);
+    for (uint64_t stripe = 0; status == 0 && stripe < SYNC_STRIPES; stripe++) {
+        AO_t range = word_load(&stripes[stripe]);
+        uint64_t end = min_u64((uint32_t) range, word_load(&self->files[file].segments));
 
-            /* The entry may be another file's by now, whose failure would be put down to this one. */
-            if (word_load(&self->files[file].generation) != subject.generation) {
-                descriptors_close_file(self, file);
-                return 0;
-            }
-            status = fd < 0 ? fd : sync_before_witness(self, subject, fd);
-        }
+        for (uint64_t segment = max_u64(range >> 32, stripe); status == 0 && segment < end;
+             segment += SYNC_STRIPES)
+            status = sync_segment(self, subject, segment);
     }
-    if (status < 0 || !(parts & UNSYNCED_NAME))
+    if (status < 0 || !word_load(&stripes[NAME_STRIPE]))
         return status;
     status = sync_directories(self, storage_name(self, file));
     /* Its name can never be made safe, so it must not look as if another try might help. */
@@ -264,11 +288,24 @@ sync_parts(struct storage *self, struct subject subject, AO_t parts)
     return status;
 }
 
+static void
+take_unsynced(struct sync_state *state, bool everything)
+{
+    for (int stripe = 0; stripe <= NAME_STRIPE; stripe++) {
+        if (everything)
+            word_store(&state->syncing[stripe], WHOLE_RANGE);
+        for (AO_t range; (range = word_load(&state->unsynced[stripe]));) {
+            range_widen(&state->syncing[stripe], range);
+            if (word_swap_if(&state->unsynced[stripe], range, 0))
+                break;
+        }
+    }
+}
+
 int
 sync_file(struct storage *self, file_id file, bool thorough)
 {
     struct file_entry *entry = &self->files[file];
-    struct sync_state *state = &entry->sync;
     struct subject subject = subject_of(self, file);
 
     if (!(subject.generation & 1))
@@ -276,63 +313,47 @@ sync_file(struct storage *self, file_id file, bool thorough)
     /* We may be here for long, and a descriptor that went stale meanwhile would keep its file locked. */
     descriptors_close_others(self, file);
 
-    int status = begin(self, subject);
+    int status = lock(self, subject, file);
 
     if (status < 0)
         return status;
 
-    AO_t parts = word_load(&state->unsynced);
-    bool inherited = (thorough || parts) && word_load(&entry->never_synced);
+    bool inherited = (thorough || !is_empty(entry->sync.unsynced)) && word_load(&entry->never_synced);
 
-    word_set(&state->syncing, inherited ? ~(AO_t) 0 : parts);
-    word_clear(&state->unsynced, parts);
-    status = sync_parts(self, subject, word_load(&state->syncing));
-    if (word_load(&entry->generation) != subject.generation) {
+    take_unsynced(&entry->sync, inherited);
+    status = sync_stripes(self, subject, entry->sync.syncing);
+    if (!is_current(self, subject)) {
         status = 0; /* unlinked meanwhile */
     } else if (status == 0) {
-        word_store(&state->syncing, 0);
+        empty(entry->sync.syncing);
         if (inherited)
             word_store(&entry->never_synced, false);
     }
-    lwlock_disown(self->member, &state->lock, key_of(subject));
+    unlock(self, file);
     return status;
 }
 
-/*
- * Waiting on a range that holds no page returns at once, with any error that is due to this descriptor. But
- * overlayfs keeps that error in the file beneath, which only a real sync reaches.
- */
-static int
-ask(int witness)
+/* With no witness to be had, a lock that the dead worker held is all that we know: assume the worst. */
+static void
+reclaim_lock(struct storage *self, uint32_t slot, uint32_t id, bool unwitnessed)
 {
-    if (sync_file_range(witness, (off_t) LARGEST_FILE_BYTES, 1, SYNC_FILE_RANGE_WAIT_BEFORE) != 0)
-        return errno;
-    return path_is_on_overlay(witness) && fsync(witness) != 0 ? errno : 0;
+    if (unwitnessed && lwlock_owner(sync_lock_of(self, id)) == slot + 1)
+        record_failure(self, subject_of(self, id >= FIRST_DIRECTORY_LOCK ? NO_FILE : id), EIO);
+    lwlock_reclaim(sync_lock_of(self, id), slot);
 }
 
 void
 sync_reclaim(struct storage *self, uint32_t slot)
 {
-    AO_t *asking = &self->table->asking_witness[slot - self->member->max_backends];
-    struct subject subject = {.file = UINT64_MAX};
-    int fds[MESSAGE_FDS];
+    struct subject subject;
+    int error = witness_ask(self, slot, &subject);
+    bool unwitnessed = !witness_can_be_asked(self, slot);
 
-    message_receive(sockets_of(self, slot)[1], &subject, sizeof subject, fds, MSG_PEEK);
-    if (subject.file != UINT64_MAX) {
-        /* A witness speaks once. If it cannot be asked, or its last asker died too, assume the worst. */
-        bool mute = fds[0] < 0 || word_load(asking);
-
-        word_publish(asking, true);
-
-        int error = mute ? EIO : ask(fds[0]);
-
-        if (error)
-            record_failure(self, subject, error);
-        descriptor_close(&fds[0]);
-        dismiss_witness(self, slot);
-    }
-    word_publish(asking, false);
-    lwlock_reclaim(&self->table->directories.lock, slot);
+    if (error)
+        record_failure(self, subject, error);
+    witness_close_case(self, slot);
+    for (uint32_t i = 0; i < DIRECTORY_LOCKS; i++)
+        reclaim_lock(self, slot, FIRST_DIRECTORY_LOCK + i, unwitnessed);
     for (file_id file = 0; file < storage_entries_used(self); file++)
-        lwlock_reclaim(&self->files[file].sync.lock, slot);
+        reclaim_lock(self, slot, file, unwitnessed);
 }

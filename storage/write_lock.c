@@ -1,21 +1,17 @@
 /* write_lock.c - keeps two pools from writing one file. */
 #include "storage/write_lock.h"
 
-#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/message.h"
 #include "storage/descriptors.h"
+#include "storage/keeper.h"
+#include "storage/limits.h"
+#include "storage/outside.h"
+#include "storage/stall.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
 #include <poll.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -27,9 +23,12 @@ enum {
     LAUNCHER_PATIENCE_MS = 1000
 };
 
-struct write_lock {
-    void *mapping; /* NULL if it is not held */
-    int fd;        /* on overlayfs, where a mapping keeps only the file beneath; or -1 */
+/* To the launcher. With a descriptor it means "keep this". Without, "let go", which is answered. */
+struct lock_message {
+    uint64_t generation;
+    file_id file;
+    uint16_t sender;
+    uint16_t on_overlay;
 };
 
 int
@@ -37,8 +36,8 @@ write_locks_init(struct storage *self)
 {
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, self->lock_sockets) != 0)
         return fail_errno("cannot make the workers' sockets");
-    self->write_locks = calloc(self->member->settings.max_files, sizeof *self->write_locks);
-    return self->write_locks ? 0 : fail_os(ENOMEM, "cannot start the pool");
+    self->keeper = keeper_create(self->member->settings.max_files);
+    return self->keeper ? 0 : fail_os(ENOMEM, "cannot start the pool");
 }
 
 int
@@ -47,148 +46,141 @@ write_locks_socket(const struct storage *self)
     return self->lock_sockets[LAUNCHER_END];
 }
 
-static void
-let_go(struct storage *self, file_id file)
-{
-    struct write_lock *lock = &self->write_locks[file];
-
-    if (lock->mapping) {
-        munmap(lock->mapping, 1);
-        descriptor_close(&lock->fd);
-    }
-    lock->mapping = NULL;
-}
-
-/* The lower half of the descriptors may go to this. The pool needs the rest more. */
-static int
-spare_descriptor(int fd)
-{
-    struct rlimit limit = {0};
-    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-
-    getrlimit(RLIMIT_NOFILE, &limit);
-    if ((rlim_t) copy >= limit.rlim_cur / 2)
-        descriptor_close(&copy);
-    return copy;
-}
-
-static int
-keep(struct storage *self, file_id file, int fd)
-{
-    void *mapping = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
-
-    if (mapping == MAP_FAILED)
-        return fail_errno("cannot keep the lock on %s", storage_name(self, file));
-    let_go(self, file);
-    self->write_locks[file] =
-        (struct write_lock){mapping, path_is_on_overlay(fd) ? spare_descriptor(fd) : -1};
-    return 0;
-}
-
-/* A message names a file. With a descriptor it means "hold this"; without, "let go", which is answered. */
 void
-write_locks_serve(struct storage *self)
+write_locks_stop_keeping(struct storage *self)
 {
-    file_id file;
-    int fds[MESSAGE_FDS];
-
-    while (message_receive(self->lock_sockets[LAUNCHER_END], &file, sizeof file, fds, 0) == sizeof file) {
-        if (fds[0] < 0) {
-            let_go(self, file);
-            message_send(self->lock_sockets[LAUNCHER_END], &file, sizeof file, NULL, 0);
-        } else if (keep(self, file, fds[0]) < 0) {
-            member_log(self->member, "%s", error_message());
-        }
-        descriptor_close(&fds[0]);
-    }
+    keeper_destroy(self->keeper);
+    self->keeper = NULL;
+    descriptor_close(&self->lock_sockets[LAUNCHER_END]);
 }
 
 void
 write_locks_free(struct storage *self)
 {
-    for (file_id file = 0; self->write_locks && file < storage_entries_used(self); file++)
-        let_go(self, file);
-    free(self->write_locks);
-    self->write_locks = NULL;
-    descriptor_close(&self->lock_sockets[LAUNCHER_END]);
+    write_locks_stop_keeping(self);
     descriptor_close(&self->lock_sockets[WORKER_END]);
 }
 
-static void
-await_launcher(const struct storage *self, short event)
+static uint64_t
+generation_of(const struct storage *self, file_id file)
 {
-    if (member_launcher_lives(self->member))
-        poll(&(struct pollfd){.fd = self->lock_sockets[WORKER_END], .events = event}, 1,
-             LAUNCHER_PATIENCE_MS);
+    return word_load(&self->files[file].generation);
+}
+
+static AO_t *
+answers_to(const struct storage *self, uint32_t slot)
+{
+    return &self->table->lock_answers[slot - self->member->max_backends];
+}
+
+/* A lock that the file worker took again while a deputy was retiring the entry comes too late to be kept. */
+static void
+serve_message(struct storage *self, const struct lock_message *message, int fd)
+{
+    if (fd < 0) {
+        keeper_let_go(self->keeper, message->file);
+        word_add(answers_to(self, message->sender), 1);
+        wake_slot(self->member, message->sender, wait_key_of(WAIT_LAUNCHER, 0));
+    } else if (message->generation == generation_of(self, message->file) &&
+               !keeper_keep(self->keeper, message->file, message->generation, fd, message->on_overlay)) {
+        member_log(self->member, "the launcher has no room to keep the lock on %s",
+                   storage_name(self, message->file));
+    }
+}
+
+void
+write_locks_serve(struct storage *self)
+{
+    struct lock_message message;
+    int fds[MESSAGE_FDS];
+
+    while (message_receive(self->lock_sockets[LAUNCHER_END], &message, sizeof message, fds, 0) ==
+           sizeof message) {
+        serve_message(self, &message, fds[0]);
+        descriptor_close(&fds[0]);
+    }
+}
+
+void
+write_locks_reclaim(struct storage *self)
+{
+    for (file_id file = 0; self->keeper && file < storage_entries_used(self); file++)
+        if (keeper_generation(self->keeper, file) != generation_of(self, file))
+            keeper_let_go(self->keeper, file);
+    word_add(&self->table->lock_changes, 1);
 }
 
 static int
-tell_launcher(const struct storage *self, file_id file, int fd)
+tell_launcher(const struct storage *self, file_id file, uint64_t generation, int fd, bool on_overlay)
 {
-    await_launcher(self, POLLOUT);
-    if (message_send(self->lock_sockets[WORKER_END], &file, sizeof file, &fd, fd >= 0) < 0)
+    struct lock_message message = {generation, file, (uint16_t) self->member->slot, on_overlay};
+
+    if (member_launcher_lives(self->member))
+        poll(&(struct pollfd){.fd = self->lock_sockets[WORKER_END], .events = POLLOUT}, 1,
+             LAUNCHER_PATIENCE_MS);
+    if (message_send(self->lock_sockets[WORKER_END], &message, sizeof message, &fd, fd >= 0) < 0)
         return fail(ENOLCK, "cannot pass the lock on %s to the launcher", storage_name(self, file));
     return 0;
+}
+
+static void
+have_launcher_let_go(const struct storage *self, file_id file)
+{
+    const struct member *member = self->member;
+    AO_t answers = word_load(answers_to(self, member->slot));
+    struct waiter waiter =
+        wait_begin(member, wait_key_of(WAIT_LAUNCHER, 0), clock_after_ms(LAUNCHER_PATIENCE_MS));
+    int status = tell_launcher(self, file, 0, -1, false);
+
+    while (status == 0 && member_launcher_lives(member) &&
+           word_load(answers_to(self, member->slot)) == answers)
+        status = wait_step(&waiter, NULL, 0);
+    wait_end(&waiter);
+}
+
+static void
+tell_file_worker(struct storage *self)
+{
+    if (self->member->slot == member_file_worker_slot(self->member))
+        return;
+    word_add(&self->table->lock_changes, 1);
+    wake_slot(self->member, member_file_worker_slot(self->member), wait_key_of(WAIT_WORK, 0));
 }
 
 /* The launcher goes first. Whoever is last to let go of a deleted file waits while its blocks are freed. */
 void
 write_lock_drop(struct storage *self, file_id file)
 {
-    file_id answer;
-
-    if (!self->write_locks || !self->write_locks[file].mapping)
+    if (word_load(&self->files[file].write_lock) == WRITE_LOCK_NONE)
         return;
-    while (recv(self->lock_sockets[WORKER_END], &answer, sizeof answer, 0) > 0)
-        continue;
-    if (tell_launcher(self, file, -1) == 0)
-        await_launcher(self, POLLIN);
-    let_go(self, file);
+    have_launcher_let_go(self, file);
+    if (self->keeper)
+        keeper_let_go(self->keeper, file);
+    word_store(&self->files[file].write_lock, WRITE_LOCK_NONE);
+    tell_file_worker(self);
 }
 
 static int
-lock_and_keep(struct storage *self, file_id file, int fd, bool first)
+lock(struct storage *self, file_id file, int fd, bool first)
 {
-    if ((first && flock(fd, LOCK_EX | LOCK_NB) != 0) || flock(fd, LOCK_SH | LOCK_NB) != 0) {
-        storage_recall_descriptors(self); /* it may be one of our own, from when the file had another entry */
-        return fail(ENOLCK, "%s is being written by another pool, or is locked by another program",
+    if ((!first || flock(fd, LOCK_EX | LOCK_NB) == 0) && flock(fd, LOCK_SH | LOCK_NB) == 0)
+        return 0;
+    descriptors_recall_stale(self); /* it may be one of our own, from when the file had another entry */
+    return fail(ENOLCK, "%s is being written by another pool, or is locked by another program",
+                storage_name(self, file));
+}
+
+static int
+hand_to_keepers(struct storage *self, file_id file, uint64_t generation, int fd)
+{
+    bool on_overlay = path_is_on_overlay(fd);
+
+    if (self->keeper && !keeper_keep(self->keeper, file, generation, fd, on_overlay))
+        return fail(EMFILE,
+                    "cannot open %s for writing: the pool has no mapping or descriptor left to hold its lock "
+                    "with; raise vm.max_map_count or `ulimit -Hn`, and restart it",
                     storage_name(self, file));
-    }
-
-    int status = keep(self, file, fd);
-
-    if (status == 0 && (status = tell_launcher(self, file, fd)) < 0 && first)
-        let_go(self, file);
-    return status;
-}
-
-static int
-take(struct storage *self, file_id file, bool first)
-{
-    char path[PATH_BYTES];
-    int probe = descriptors_probe(self, file, path);
-
-    if (probe < 0)
-        return probe;
-
-    int fd = descriptor_reopen(probe, O_RDWR);
-    int status =
-        fd < 0 ? fail_errno("cannot open %s for writing", path) : lock_and_keep(self, file, fd, first);
-
-    descriptor_close(&fd);
-    close(probe);
-    return status;
-}
-
-void
-write_locks_tidy(struct storage *self)
-{
-    for (file_id file = 0; file < storage_entries_used(self); file++) {
-        if (!storage_in_use(self, file) || !word_load(&self->files[file].writable))
-            write_lock_drop(self, file);
-        else if (!self->write_locks[file].mapping && take(self, file, false) < 0)
-            member_log(self->member, "cannot lock a file again: %s", error_message());
-    }
+    return tell_launcher(self, file, generation, fd, on_overlay);
 }
 
 int
@@ -196,33 +188,70 @@ write_lock_take(struct storage *self, file_id file)
 {
     struct file_entry *entry = &self->files[file];
 
-    if (word_load(&entry->writable))
+    if (word_load(&entry->write_lock) == WRITE_LOCK_HELD)
         return 0;
+    write_lock_drop(self, file); /* what a dead worker had offered would stand in our way */
     descriptors_close_stale(self);
 
-    int status = take(self, file, true);
+    int fd = descriptors_open(self, file, 0, O_RDWR);
+    int status = fd < 0 ? fd : lock(self, file, fd, true);
 
     if (status == 0) {
-        word_store(&entry->newly_locked, true);
-        word_store(&entry->never_synced, true);
-        word_store(&entry->writable, true);
+        limits_ask_file_system(self, file, fd);
+        word_store(&entry->write_lock, WRITE_LOCK_OFFERED);
+        status = hand_to_keepers(self, file, generation_of(self, file), fd);
     }
-    return status;
+    descriptor_close(&fd);
+    if (status < 0) {
+        write_lock_drop(self, file);
+        return status;
+    }
+    outside_note_lock(self, file, true);
+    word_store(&entry->never_synced, true);
+    word_store(&entry->write_lock, WRITE_LOCK_HELD);
+    tell_file_worker(self);
+    return 0;
+}
+
+static void
+take_again(struct storage *self, file_id file, uint64_t generation)
+{
+    stall_turn_to(self, file);
+
+    int fd = descriptors_open(self, file, 0, O_RDWR);
+    int status = fd < 0 ? fd : lock(self, file, fd, false);
+
+    /* Otherwise a deputy has given the entry to another file, and that is the one which we have opened. */
+    if (generation_of(self, file) == generation &&
+        (status < 0 || hand_to_keepers(self, file, generation, fd) < 0))
+        member_log(self->member, "cannot lock a file again: %s", error_message());
+    descriptor_close(&fd);
+}
+
+bool
+write_locks_are_behind(const struct storage *self)
+{
+    return word_load(&self->table->lock_changes) != self->lock_changes_seen;
+}
+
+void
+write_locks_catch_up(struct storage *self)
+{
+    self->lock_changes_seen = word_load(&self->table->lock_changes);
+    for (file_id file = 0; file < storage_entries_used(self); file++) {
+        uint64_t generation = generation_of(self, file);
+        bool held = (generation & 1) && word_load(&self->files[file].write_lock) == WRITE_LOCK_HELD;
+
+        if (!held || keeper_generation(self->keeper, file) != generation)
+            keeper_let_go(self->keeper, file);
+        if (held && !keeper_generation(self->keeper, file))
+            take_again(self, file, generation);
+    }
 }
 
 bool
 write_lock_file_is_deleted(const struct storage *self, file_id file)
 {
-    static const char mark[] = " (deleted)";
-    uintptr_t start = self->write_locks ? (uintptr_t) self->write_locks[file].mapping : 0;
-    char link[64];
-    char target[PATH_MAX];
-
-    (void) snprintf(link, sizeof link, "/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR, start,
-                    start + (uintptr_t) getpagesize());
-
-    ssize_t length = start ? readlink(link, target, sizeof target) : 0;
-
-    return length >= (ssize_t) strlen(mark) &&
-           memcmp(target + length - strlen(mark), mark, strlen(mark)) == 0;
+    return self->keeper && keeper_generation(self->keeper, file) == generation_of(self, file) &&
+           keeper_file_is_deleted(self->keeper, file);
 }

@@ -3,6 +3,7 @@
 
 #include "aio/serve.h"
 #include "bufmgr/writeback.h"
+#include "storage/stall.h"
 
 enum {
     LONGEST_LEAD = 2048,
@@ -50,21 +51,18 @@ find_victims(const struct bufmgr *self, uint64_t from, uint64_t to, struct dirty
             AO_load(&descriptor->usage) > 0 || bufmgr_is_pinned(self, buffer))
             continue;
         pages[count] = (struct dirty_page){word_load(&descriptor->tag), buffer};
-        count += pages[count].tag != 0;
+        count +=
+            pages[count].tag != 0 &&
+            !stall_holds_up(self->storage, task_on_file(self->storage, OP_CLEAN, tag_file(pages[count].tag)));
     }
     return count;
 }
 
-void
-background_writer_round(struct bufmgr *self, struct background_writer *writer)
+static void
+clean_ahead(struct bufmgr *self, struct background_writer *writer)
 {
     struct clock *clock = self->clock;
     struct dirty_page pages[ROUND_BUFFERS];
-
-    aio_step_aside(self->aio);
-    if (word_load(&self->storage->table->orphanings))
-        write_orphans(self);
-
     uint64_t lead = min_u64(self->buffers / 4, LONGEST_LEAD);
     uint64_t hand = word_load(&clock->hand);
     /* Once overtaken, start well ahead: backends are having the nearest buffers written themselves. */
@@ -89,4 +87,15 @@ background_writer_round(struct bufmgr *self, struct background_writer *writer)
     word_publish(&clock->writer_wanted, false);
     word_store(&clock->wake_writer, writer->found_any ? word_load(&clock->hand) + lead / 4 : 0);
     writer->found_any = false;
+}
+
+void
+background_writer_round(struct bufmgr *self, struct background_writer *writer)
+{
+    aio_step_aside(self->aio);
+    stall_begin(self->storage, task_on_path(OP_CLEAN, ""));
+    if (word_load(&self->storage->table->orphanings))
+        write_orphans(self);
+    clean_ahead(self, writer);
+    stall_end(self->storage);
 }

@@ -1,14 +1,22 @@
-/* calls.h - what a worker does for each call. Each can be run again after a death at any point. */
+/* calls.h - what a worker does for each row of operations.c. Each can be run again after a death at any
+ * point. */
 #ifndef WORKER_CALLS_H
 #define WORKER_CALLS_H
 
 #include "bufmgr/bufmgr.h"
 
-/* Those that make pages and lengths reach the disk. */
-void file_calls_register(struct bufmgr *self);
+typedef int errand_fn(void *context, uint32_t handle);
+typedef int call_fn(void *context, struct call *call);
 
-/* The file worker's. `context` is its bufmgr. */
-int open_call_run(void *context, struct call *call);
-void name_calls_register(struct bufmgr *self);
+/* file_calls.c */
+errand_fn run_clean, run_clean_at_any_cost;
+call_fn run_flush, run_sync, run_sync_directories, run_checkpoint;
+call_fn run_grow, run_extend, run_truncate, run_evict;
+
+/* open_call.c */
+call_fn run_open;
+
+/* name_calls.c */
+call_fn run_rename, run_unlink, run_sweep;
 
 #endif

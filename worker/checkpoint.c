@@ -4,6 +4,7 @@
 #include "aio/serve.h"
 #include "bufmgr/writeback.h"
 #include "storage/descriptors.h"
+#include "storage/stall.h"
 #include "storage/sync.h"
 
 #include <signal.h>
@@ -12,13 +13,15 @@
 
 enum {
     SLICE_PAGES = 256,
-    LONGEST_PAUSE_MS = 100
+    LONGEST_PAUSE_MS = 100,
+    STAND_IN_PAUSE_MS = 100
 };
 
 /* A timed checkpoint spreads its writes over half of checkpoint_timeout, until somebody asks for one. */
 struct pace {
     const struct checkpoint_board *board;
-    uint64_t pause_ns; /* after each slice; 0 at full speed */
+    uint64_t pause_ns;  /* after each slice; 0 at full speed */
+    bool avoids_stalls; /* passes over the files on which other workers are stuck */
 };
 
 static bool
@@ -35,11 +38,13 @@ rest_until(struct bufmgr *self, const struct checkpoint_board *board, uint64_t d
     int status = 0;
 
     aio_step_aside(self->aio);
+    stall_end(self->storage);
     while (status == 0 && !is_requested(board)) {
         descriptors_close_stale(self->storage);
         status = wait_step(&waiter, NULL, 0);
     }
     wait_end(&waiter);
+    stall_begin(self->storage, task_on_path(OP_CHECKPOINT, ""));
     return status == -ETIMEDOUT ? 0 : status;
 }
 
@@ -76,8 +81,18 @@ excuse_if_gone(struct bufmgr *self, file_id file, uint64_t generation, int statu
     struct first_error error = {0};
 
     if (first_error_note(&error, status) == -ESTALE)
-        call_make(self->aio, &(struct request){.op = AIO_SWEEP, .file = NO_FILE});
+        call_make(self->aio, &(struct request){.op = OP_SWEEP, .file = NO_FILE});
     return word_load(&self->storage->files[file].generation) == generation ? first_error_raise(&error) : 0;
+}
+
+/* False if the file is to be passed over. */
+static bool
+turn_to(struct bufmgr *self, const struct pace *pace, file_id file)
+{
+    if (pace->avoids_stalls && stall_has_file(self->storage, file))
+        return false;
+    stall_turn_to(self->storage, file);
+    return true;
 }
 
 static int
@@ -90,7 +105,7 @@ checkpoint(struct bufmgr *self, const struct pace *pace, bool thorough)
     for (file_id file = 0; file < storage_entries_used(storage); file++) {
         uint64_t generation = word_load(&storage->files[file].generation);
 
-        int status = writeback_is_owed(self, file)
+        int status = writeback_is_owed(self, file) && turn_to(self, pace, file)
                          ? excuse_if_gone(self, file, generation, write_file(self, file, pace))
                          : 0;
 
@@ -101,13 +116,15 @@ checkpoint(struct bufmgr *self, const struct pace *pace, bool thorough)
 
         bool owed =
             sync_is_owed(storage, file) || (thorough && word_load(&storage->files[file].never_synced));
-        int status = owed ? excuse_if_gone(self, file, generation, sync_file(storage, file, thorough)) : 0;
+        int status = owed && turn_to(self, pace, file)
+                         ? excuse_if_gone(self, file, generation, sync_file(storage, file, thorough))
+                         : 0;
 
         first_error_note(status == -ESTALE ? &lost_file : &error, status);
     }
     first_error_note(&error, sync_check_pool(storage));
     first_error_note(&error, first_error_raise(&lost_file));
-    member_count(self->member, COUNT_CHECKPOINTS, error.status == 0);
+    member_count(self->member, COUNT_CHECKPOINTS, error.status == 0 && !pace->avoids_stalls);
     return first_error_raise(&error);
 }
 
@@ -180,7 +197,8 @@ serve_timer(struct bufmgr *self, const struct checkpoint_board *board)
     for (buffer_id buffer = 0; buffer < self->buffers; buffer++)
         dirty += (word_load(&bufmgr_descriptor(self, buffer)->state) & BUFFER_DIRTY) != 0;
 
-    struct pace pace = {board, min_u64(spread_ns / (dirty / SLICE_PAGES + 1), LONGEST_PAUSE_MS * NS_PER_MS)};
+    struct pace pace = {
+        board, .pause_ns = min_u64(spread_ns / (dirty / SLICE_PAGES + 1), LONGEST_PAUSE_MS * NS_PER_MS)};
 
     return checkpoint(self, &pace, false);
 }
@@ -199,5 +217,28 @@ checkpointer_run(struct bufmgr *self, struct checkpoint_board *board)
         if (status < 0 && status != last_status && status != -ESHUTDOWN)
             member_log(self->member, "checkpoint failed: %s", error_message());
         last_status = status;
+    }
+}
+
+/* It answers no request, since the pool is not whole on disk. But a stop that hangs has then saved all else.
+ */
+void
+checkpointer_stand_in(struct bufmgr *self, struct checkpoint_board *board)
+{
+    uint64_t next = 0;
+    AO_t seen = 0;
+
+    while (member_check_cancel(self->member) == 0 && stall_has_op(self->storage, OP_CHECKPOINT)) {
+        if (clock_now() < next && word_load(&board->requested) == seen) {
+            descriptors_close_stale(self->storage);
+            clock_sleep(STAND_IN_PAUSE_MS * NS_PER_MS);
+            continue;
+        }
+        seen = word_load(&board->requested);
+        next = clock_after_ms(self->member->settings.checkpoint_timeout);
+        stall_begin(self->storage, task_on_path(OP_CHECKPOINT, ""));
+        if (checkpoint(self, &(struct pace){.avoids_stalls = true}, false) < 0)
+            member_log(self->member, "checkpoint failed: %s", error_message());
+        stall_end(self->storage);
     }
 }

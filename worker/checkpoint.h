@@ -23,5 +23,7 @@ uint64_t checkpoint_request(const struct member *member, struct checkpoint_board
 int checkpoint_outcome(const struct checkpoint_board *board);
 /* Returns when the checkpointer is dismissed, or the launcher is dead. */
 void checkpointer_run(struct bufmgr *self, struct checkpoint_board *board);
+/* For a deputy: saves the other files for as long as a checkpoint is stuck on some. */
+void checkpointer_stand_in(struct bufmgr *self, struct checkpoint_board *board);
 
 #endif

@@ -4,10 +4,17 @@
 #include "bufmgr/drop.h"
 #include "bufmgr/writeback.h"
 #include "storage/descriptors.h"
+#include "storage/file_table.h"
+#include "storage/stall.h"
 #include "storage/sync.h"
 #include "storage/write_lock.h"
+#include "worker/names.h"
 
-#include <string.h>
+#include <stdio.h>
+
+enum {
+    CANDIDATES = 32
+};
 
 static int
 check_closed(const struct bufmgr *self, file_id file)
@@ -23,6 +30,8 @@ entry_seize(struct bufmgr *self, struct call *call, file_id file)
     int status = check_closed(self, file);
 
     if (status == 0)
+        status = names_claim_entry(self, call, file);
+    if (status == 0)
         status = call_claim(self->aio, call, file);
     if (status == 0)
         status = check_closed(self, file);
@@ -33,7 +42,7 @@ void
 entry_discard(struct bufmgr *self, file_id file)
 {
     drop_from(self, file, 0);
-    storage_retire(self->storage, file);
+    file_table_retire(self->storage, file);
     write_lock_drop(self->storage, file);
     descriptors_close_stale(self->storage);
 }
@@ -89,13 +98,12 @@ entry_check_overlap(struct bufmgr *self, struct call *call, const char *path, bo
     const struct storage *storage = self->storage;
     char name[PATH_BYTES];
     struct file_facts facts;
-    char *dot = strrchr(path_of_segment(name, path, 0), '.');
+    size_t stem = path_stem_length(path);
     int status = 0;
 
-    if (dot)
-        *dot = '\0';
-    if (dot && path_segment_number(path, name) && path_facts(storage->dir_fd, name, &facts) == 0) {
-        file_id whole = storage_find(storage, &facts.identity);
+    (void) snprintf(name, sizeof name, "%.*s", (int) stem, path);
+    if (stem > 0 && path_facts(storage->dir_fd, name, &facts) == 0) {
+        file_id whole = file_table_find(storage, &facts.identity);
 
         if (whole != NO_FILE && (word_load(&storage->files[whole].format) & PP_SEGMENTED))
             status = entry_make_way(self, call, whole);
@@ -103,7 +111,7 @@ entry_check_overlap(struct bufmgr *self, struct call *call, const char *path, bo
     for (uint64_t segment = 1; status == 0 && segmented &&
                                path_facts(storage->dir_fd, path_of_segment(name, path, segment), &facts) == 0;
          segment++) {
-        file_id part = storage_find(storage, &facts.identity);
+        file_id part = file_table_find(storage, &facts.identity);
 
         if (part != NO_FILE)
             status = entry_make_way(self, call, part);
@@ -111,44 +119,103 @@ entry_check_overlap(struct bufmgr *self, struct call *call, const char *path, bo
     return status;
 }
 
-/* One that needs no sync comes before one that does. One whose sync has failed must be remembered. */
-static file_id
-choose_to_retire(const struct bufmgr *self)
+struct choice {
+    bool locked_only;
+    uint32_t candidates;
+    uint64_t rank;
+    file_id file;
+};
+
+/*
+ * Best is the one that was opened longest ago, among those that need no sync; worst, one that a worker is
+ * stuck on. One whose sync has failed must be remembered, and is no candidate.
+ */
+static void
+consider(const struct bufmgr *self, struct choice *choice, file_id file)
 {
     const struct storage *storage = self->storage;
-    const uint64_t costly = (uint64_t) 1 << 63;
-    uint64_t best_rank = UINT64_MAX;
-    file_id best = NO_FILE;
+    const struct file_entry *entry = &storage->files[file];
+    uint64_t rank = word_load(&entry->last_opened) | (uint64_t) stall_has_file(storage, file) << 63;
 
-    for (file_id file = 0; file < storage_entries_used(storage); file++) {
-        uint64_t rank = word_load(&storage->files[file].last_opened);
+    if (sync_has_failed(storage, file) ||
+        (choice->locked_only && word_load(&entry->write_lock) != WRITE_LOCK_HELD))
+        return;
+    choice->candidates++;
+    if (rank < choice->rank)
+        rank |= (uint64_t) entry_needs_sync(self, file) << 62;
+    if (rank < choice->rank) {
+        choice->rank = rank;
+        choice->file = file;
+    }
+}
 
-        if (rank >= best_rank || storage_openers(storage, file) > 0 || sync_has_failed(storage, file))
-            continue;
-        rank |= entry_needs_sync(self, file) ? costly : 0;
-        if (rank < best_rank) {
-            best_rank = rank;
-            best = file;
+/* Looks at a few closed entries, going round the table from one call to the next. */
+static file_id
+choose_to_retire(const struct bufmgr *self, bool locked_only)
+{
+    struct storage *storage = self->storage;
+    struct choice choice = {.locked_only = locked_only, .rank = UINT64_MAX, .file = NO_FILE};
+    file_id start = (file_id) word_load(&storage->table->retiring_hand);
+    const file_id laps[][2] = {{start, NO_FILE}, {0, start}};
+
+    for (size_t lap = 0; lap < 2; lap++) {
+        for (file_id file = laps[lap][0]; choice.candidates < CANDIDATES &&
+                                          (file = file_table_next_closed(storage, file)) < laps[lap][1];) {
+            consider(self, &choice, file++);
+            word_store(&storage->table->retiring_hand, file);
         }
     }
-    return best;
+    /* Before giving up, look for one that a worker's death has kept out of the list. */
+    for (file_id file = 0; choice.file == NO_FILE && file < storage_entries_used(storage); file++)
+        if (storage_in_use(storage, file) && storage_openers(storage, file) == 0)
+            consider(self, &choice, file);
+    return choice.file;
+}
+
+/* If its sync fails, or its I/O hangs, or a stopped backend is in the way, the next try takes another. */
+static int
+retire_for_room(struct bufmgr *self, struct call *call, file_id file)
+{
+    int status = entry_retire(self, call, file);
+
+    if (status == -EAGAIN) {
+        word_store(&self->storage->files[file].last_opened, word_add(&self->storage->table->clock, 1));
+        call->blocker = 0;
+    }
+    return status == -EBUSY ? -EAGAIN : status; /* opened just now */
 }
 
 int
 entry_find_room(struct bufmgr *self, struct call *call, file_id *file)
 {
-    *file = storage_free_entry(self->storage);
+    struct storage *storage = self->storage;
+    bool contended = false;
+
+    for (*file = 0; (*file = file_table_next_vacant(storage, *file)) != NO_FILE; ++*file) {
+        if (claim_take(self->aio, CLAIM_FILE, *file, call->ref, 0))
+            contended = true;
+        else if (file_table_confirm_vacant(storage, *file))
+            return 0;
+    }
+    *file = choose_to_retire(self, false);
     if (*file != NO_FILE)
-        return 0;
-    *file = choose_to_retire(self);
-    if (*file == NO_FILE)
-        return fail(EMFILE, "cannot open %s: all %u entries of the file table are in use; raise max_files",
-                    call->paths[0], self->member->settings.max_files);
+        return retire_for_room(self, call, *file);
+    if (contended)
+        return -EAGAIN;
+    return fail(EMFILE, "cannot open %s: all %u entries of the file table are in use; %s", call->paths[0],
+                self->member->settings.max_files,
+                self->member->settings.max_files < MOST_FILES ? "raise max_files" : "close some files");
+}
 
-    int status = entry_retire(self, call, *file);
+int
+entry_give_up_a_lock(struct bufmgr *self, struct call *call)
+{
+    struct first_error shortage = {0};
 
-    /* If its sync fails, or a stopped backend is in the way, the next try takes another. */
-    if (status == -EAGAIN)
-        word_store(&self->storage->files[*file].last_opened, word_add(&self->storage->table->clock, 1));
-    return status == -EBUSY ? -EAGAIN : status; /* opened just now: choose another */
+    first_error_note(&shortage, -EMFILE);
+
+    file_id file = choose_to_retire(self, true);
+    int status = file == NO_FILE ? first_error_raise(&shortage) : retire_for_room(self, call, file);
+
+    return status == 0 ? -EAGAIN : status;
 }

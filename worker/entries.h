@@ -1,4 +1,5 @@
-/* entries.h - the file worker's steps for emptying entries of the file table. -EAGAIN is as in aio/call.h. */
+/* entries.h - the file worker's steps for emptying entries of the file table. -EAGAIN is as in aio/execute.h.
+ */
 #ifndef WORKER_ENTRIES_H
 #define WORKER_ENTRIES_H
 
@@ -21,7 +22,9 @@ int entry_make_way(struct bufmgr *self, struct call *call, file_id file);
 /* Sees that the pool does not also know `path` as a segment of another file, or its segments as files. */
 int entry_check_overlap(struct bufmgr *self, struct call *call, const char *path, bool segmented);
 
-/* Finds a free entry, retiring the one that was opened longest ago if need be. */
+/* Claims a free entry, retiring one that was opened long ago if need be. */
 int entry_find_room(struct bufmgr *self, struct call *call, file_id *file);
+/* After write_lock_take() has given -EMFILE: retires a locked file and gives -EAGAIN, or else that error. */
+int entry_give_up_a_lock(struct bufmgr *self, struct call *call);
 
 #endif

@@ -3,6 +3,8 @@
 
 #include "bufmgr/drop.h"
 #include "bufmgr/writeback.h"
+#include "storage/file_table.h"
+#include "storage/limits.h"
 #include "storage/segments.h"
 #include "storage/sync.h"
 #include "worker/checkpoint.h"
@@ -18,30 +20,48 @@ entry_of(const struct bufmgr *self, const struct call *call)
     return &self->storage->files[call->file];
 }
 
-static int
-run_clean(void *context, struct call *call)
+/* Of the errand's buffers, those that still hold a page of its file, sorted. */
+static size_t
+list_pages(const struct bufmgr *self, uint32_t index, struct dirty_page pages[CLEAN_BATCH])
 {
-    struct bufmgr *self = context;
-    const buffer_id *buffers = aio_list(self->aio, aio_index(call->ref));
-    struct dirty_page pages[CLEAN_BATCH];
+    const struct aio_handle *handle = &self->aio->handles[index];
     size_t count = 0;
 
-    for (uint64_t i = 0; i < call->amount; i++) {
-        pages[count] = (struct dirty_page){word_load(&bufmgr_descriptor(self, buffers[i])->tag), buffers[i]};
-        count += pages[count].tag != 0;
+    for (uint32_t i = 0; i < handle->count; i++) {
+        buffer_id buffer = aio_list(self->aio, index)[i];
+
+        pages[count] = (struct dirty_page){word_load(&bufmgr_descriptor(self, buffer)->tag), buffer};
+        count += tag_file(pages[count].tag) == handle->file;
     }
     writeback_sort(pages, count);
-    return call->flags & CLEAN_AT_ANY_COST ? writeback_pages(self, pages, count)
-                                           : writeback_ready_pages(self, pages, count);
+    return count;
 }
 
-static int
+int
+run_clean(void *context, uint32_t handle)
+{
+    struct dirty_page pages[CLEAN_BATCH];
+    size_t count = list_pages(context, handle, pages);
+
+    return writeback_ready_pages(context, pages, count);
+}
+
+int
+run_clean_at_any_cost(void *context, uint32_t handle)
+{
+    struct dirty_page pages[CLEAN_BATCH];
+    size_t count = list_pages(context, handle, pages);
+
+    return writeback_pages(context, pages, count);
+}
+
+int
 run_flush(void *context, struct call *call)
 {
     return writeback_file(context, call->file);
 }
 
-static int
+int
 run_sync(void *context, struct call *call)
 {
     struct bufmgr *self = context;
@@ -52,13 +72,13 @@ run_sync(void *context, struct call *call)
     return first_error_raise(&error);
 }
 
-static int
+int
 run_sync_directories(void *context, struct call *call)
 {
     return sync_directories(((struct bufmgr *) context)->storage, call->paths[0]);
 }
 
-static int
+int
 run_checkpoint(void *context, struct call *call)
 {
     (void) call;
@@ -66,30 +86,36 @@ run_checkpoint(void *context, struct call *call)
 }
 
 static int
-run_grow(void *context, struct call *call)
+grow_to_size(struct bufmgr *self, const struct call *call, uint64_t most_bytes)
 {
-    struct bufmgr *self = context;
-
     if (!storage_in_use(self->storage, call->file))
         return 0;
-    return segments_grow(self->storage, call->file, word_load(&entry_of(self, call)->bytes), false);
+    return segments_grow(self->storage, call->file,
+                         min_u64(word_load(&entry_of(self, call)->bytes), most_bytes), false);
+}
+
+int
+run_grow(void *context, struct call *call)
+{
+    return grow_to_size(context, call, call->amount);
 }
 
 static int
 lengthen(struct bufmgr *self, struct call *call, uint64_t bytes, bool reserve)
 {
-    if (bytes > LARGEST_FILE_BYTES)
-        return fail_os(EFBIG, "cannot extend %s", storage_name(self->storage, call->file));
+    bool lengthens = !word_load(&call->phase) && bytes > word_load(&entry_of(self, call)->bytes);
+    int status = lengthens ? limits_check(self->storage, call->file, bytes) : 0;
+
+    if (status < 0)
+        return status;
     word_store(&call->phase, PHASE_GROWING);
-
-    int status = segments_grow(self->storage, call->file, bytes, reserve);
-
+    status = segments_grow(self->storage, call->file, bytes, reserve);
     if (status == 0)
         word_raise(&entry_of(self, call)->bytes, bytes);
     return status;
 }
 
-static int
+int
 run_extend(void *context, struct call *call)
 {
     struct bufmgr *self = context;
@@ -100,7 +126,7 @@ run_extend(void *context, struct call *call)
 }
 
 /* The disk is cut before any page is dropped, so a failure loses no dirty page and uncovers no old one. */
-static int
+int
 run_truncate(void *context, struct call *call)
 {
     struct bufmgr *self = context;
@@ -132,7 +158,7 @@ run_truncate(void *context, struct call *call)
     return status;
 }
 
-static int
+int
 run_evict(void *context, struct call *call)
 {
     struct bufmgr *self = context;
@@ -141,34 +167,15 @@ run_evict(void *context, struct call *call)
 
     /* We have the claim, so the flush must find no growing left to ask for. */
     if (status == 0)
-        status = run_grow(self, call);
+        status = grow_to_size(self, call, UINT64_MAX);
     if (status == 0)
         status = writeback_file(self, call->file);
     if (status == 0)
-        status = segments_survey_entry(self->storage, call->file, &survey);
+        status = measure_entry(self->storage, call->file, &survey);
     if (status != 0)
         return status;
     drop_clean_pages(self, call->file);
     word_store(&entry_of(self, call)->bytes, survey.facts.bytes);
-    storage_adopt_survey(self->storage, call->file, &survey);
+    file_table_adopt_survey(self->storage, call->file, &survey);
     return 0;
-}
-
-void
-file_calls_register(struct bufmgr *self)
-{
-    static int (*const runs[])(void *, struct call *) = {
-        [AIO_CLEAN] = run_clean,
-        [AIO_FLUSH] = run_flush,
-        [AIO_SYNC] = run_sync,
-        [AIO_SYNC_DIRECTORIES] = run_sync_directories,
-        [AIO_CHECKPOINT] = run_checkpoint,
-        [AIO_GROW] = run_grow,
-        [AIO_EXTEND] = run_extend,
-        [AIO_TRUNCATE] = run_truncate,
-        [AIO_EVICT] = run_evict,
-    };
-
-    for (enum aio_op op = AIO_CLEAN; op <= AIO_EVICT; op++)
-        self->aio->callbacks[op] = (struct aio_callbacks){.context = self, .run = runs[op]};
 }

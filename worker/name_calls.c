@@ -1,15 +1,19 @@
 /*
  * name_calls.c - renaming and unlinking. Each checks all it can, records what it found, and only then touches
- * the directory. A new file worker sees such a call through before it takes any other.
+ * the directory. If its worker dies after that, its claims keep other calls away until it is seen through.
  */
 #include "worker/calls.h"
 
 #include "bufmgr/dirty_map.h"
 #include "storage/descriptors.h"
+#include "storage/file_table.h"
+#include "storage/outside.h"
 #include "storage/segments.h"
+#include "storage/stall.h"
 #include "storage/sync.h"
 #include "storage/write_lock.h"
 #include "worker/entries.h"
+#include "worker/names.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -41,7 +45,7 @@ static int
 condemn(struct bufmgr *self, struct call *call, const char *path, const struct file_facts *facts,
         bool segmented)
 {
-    file_id file = storage_find(self->storage, &facts->identity);
+    file_id file = file_table_find(self->storage, &facts->identity);
     int status = segmented ? 0 : check_not_segmented(self, file);
 
     if (status == 0)
@@ -54,7 +58,7 @@ condemn(struct bufmgr *self, struct call *call, const char *path, const struct f
     return entry_seize(self, call, file);
 }
 
-static int
+int
 run_unlink(void *context, struct call *call)
 {
     struct bufmgr *self = context;
@@ -65,12 +69,14 @@ run_unlink(void *context, struct call *call)
 
     if (!word_load(&call->phase)) {
         call->victim = NO_FILE;
-        if ((status = path_facts(self->storage->dir_fd, call->paths[0], &facts)) < 0 ||
+        if ((status = names_claim(self, call, 0, segmented)) < 0 ||
+            (status = names_examine(self, call, 0, &facts)) < 0 ||
             (status = condemn(self, call, call->paths[0], &facts, segmented)) < 0)
             return status;
         word_store(&call->phase, PHASE_DECIDED);
     }
     status = segments_remove(self->storage, call->paths[0], segmented, &remaining);
+    names_note_change(self);
     /* If only some segments went, what is left of the file on disk is all there is of it. */
     if (call->victim != NO_FILE && remaining < word_load(&self->storage->files[call->victim].segments))
         entry_discard(self, call->victim);
@@ -89,19 +95,20 @@ decide_rename(struct bufmgr *self, struct call *call)
     const char *to = call->paths[1];
     struct file_facts source;
     struct file_facts target;
-    int status = path_facts(storage->dir_fd, from, &source);
+    int status = names_claim(self, call, 0, false);
 
-    if (status < 0)
+    if (status < 0 || (status = names_examine(self, call, 0, &source)) < 0)
         return status;
     if (is_symbolic_link(self, from))
         return fail(EINVAL, "%s is a symbolic link, not a regular file", from);
     call->victim = NO_FILE;
-    call->subject = storage_find(storage, &source.identity);
+    call->subject = file_table_find(storage, &source.identity);
     if ((status = check_not_segmented(self, call->subject)) < 0 ||
-        (status = entry_check_overlap(self, call, from, false)) < 0)
+        (status = entry_check_overlap(self, call, from, false)) < 0 ||
+        (status = names_claim(self, call, 1, false)) < 0)
         return status;
 
-    status = path_facts(storage->dir_fd, to, &target);
+    status = names_examine(self, call, 1, &target);
     if (status == 0 && identity_equal(&source.identity, &target.identity))
         return NOTHING_TO_DO;
     if (status == 0 || status == -ENOENT)
@@ -110,12 +117,10 @@ decide_rename(struct bufmgr *self, struct call *call)
         return status;
 
     /* A power cut must not leave the new name on a file whose contents never reached the disk. */
-    const struct file_entry *entry = &storage->files[call->subject];
-
     if (call->synced != call->subject && entry_needs_sync(self, call->subject))
         return entry_ask_for_sync(call, call->subject);
-    call->answer = source.changed_ns <= word_load(&entry->changed_ns);
-    storage_offer_name(storage, call->subject, to);
+    call->answer = !outside_is_newer(storage, call->subject, source.changed_ns);
+    file_table_offer_name(storage, call->subject, to);
     return 0;
 }
 
@@ -142,7 +147,7 @@ rename_on_disk(const struct storage *storage, const char *from, const char *to, 
     return status;
 }
 
-static int
+int
 run_rename(void *context, struct call *call)
 {
     struct bufmgr *self = context;
@@ -155,14 +160,15 @@ run_rename(void *context, struct call *call)
         return status == NOTHING_TO_DO ? 0 : status;
     word_store(&call->phase, PHASE_DECIDED);
     status = rename_on_disk(storage, call->paths[0], call->paths[1], again);
+    names_note_change(self);
     if (status < 0)
         return status;
     if (call->subject != NO_FILE) {
-        storage_adopt_name(storage, call->subject, call->paths[1]);
+        file_table_adopt_name(storage, call->subject, call->paths[1]);
         sync_note_name(storage, call->subject);
         /* Renaming moves the ctime. Unless somebody else had moved it before, that is our doing. */
         if (call->answer && path_facts(storage->dir_fd, call->paths[1], &facts) == 0)
-            word_raise(&storage->files[call->subject].changed_ns, facts.changed_ns);
+            outside_note_own_ctime(storage, call->subject, facts.changed_ns);
     }
     if (call->victim != NO_FILE)
         entry_discard(self, call->victim);
@@ -171,7 +177,7 @@ run_rename(void *context, struct call *call)
 
 /* Forgets closed files that were deleted from outside: their pages have nowhere to go, and we hold their
  * space. */
-static int
+int
 run_sweep(void *context, struct call *call)
 {
     struct bufmgr *self = context;
@@ -180,9 +186,11 @@ run_sweep(void *context, struct call *call)
     for (file_id file = 0; file < storage_entries_used(storage); file++) {
         char path[PATH_BYTES];
 
-        if (storage_openers(storage, file) > 0 || !write_lock_file_is_deleted(storage, file))
+        /* Asked again under the claim, as a deputy may have given the entry to another file. */
+        if (storage_openers(storage, file) > 0 || !write_lock_file_is_deleted(storage, file) ||
+            names_claim_entry(self, call, file) < 0 || !write_lock_file_is_deleted(storage, file))
             continue;
-
+        stall_turn_to(storage, file);
         if (descriptors_find_name(storage, file, path) != -ESTALE || entry_seize(self, call, file) < 0)
             continue;
         if (dirty_map_any(self, file))
@@ -191,15 +199,4 @@ run_sweep(void *context, struct call *call)
         entry_discard(self, file);
     }
     return 0;
-}
-
-void
-name_calls_register(struct bufmgr *self)
-{
-    struct aio_callbacks *callbacks = self->aio->callbacks;
-
-    callbacks[AIO_OPEN] = (struct aio_callbacks){.context = self, .run = open_call_run};
-    callbacks[AIO_RENAME] = (struct aio_callbacks){.context = self, .run = run_rename};
-    callbacks[AIO_UNLINK] = (struct aio_callbacks){.context = self, .run = run_unlink};
-    callbacks[AIO_SWEEP] = (struct aio_callbacks){.context = self, .run = run_sweep};
 }

@@ -1,14 +1,16 @@
 /* open_call.c - finds or makes a file's entry in the table, and notices what happened to it outside. */
 #include "worker/calls.h"
 
-#include "base/descriptor.h"
 #include "bufmgr/drop.h"
 #include "bufmgr/writeback.h"
 #include "storage/descriptors.h"
-#include "storage/segments.h"
+#include "storage/file_table.h"
+#include "storage/limits.h"
+#include "storage/outside.h"
 #include "storage/sync.h"
 #include "storage/write_lock.h"
 #include "worker/entries.h"
+#include "worker/names.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -32,12 +34,11 @@ refresh(struct bufmgr *self, struct call *call, file_id file)
 {
     struct storage *storage = self->storage;
     struct file_entry *entry = &storage->files[file];
-    bool newly_locked = word_load(&entry->newly_locked) && !(call->flags & PP_RDONLY);
+    bool newly_locked = outside_is_unmeasured(storage, file) && !(call->flags & PP_RDONLY);
     struct file_survey survey;
 
     if ((storage_openers(storage, file) > 0 && !newly_locked) ||
-        (segments_survey_entry(storage, file, &survey) == 0 &&
-         !segments_changed_outside(storage, file, &survey)))
+        (measure_entry(storage, file, &survey) == 0 && !outside_has_changed(storage, file, &survey)))
         return 0;
 
     /* It may only have been a write of our own. Look again with those held back. */
@@ -46,8 +47,8 @@ refresh(struct bufmgr *self, struct call *call, file_id file)
     if (status == -EBUSY && !newly_locked)
         return 0;
     if (status == 0)
-        status = segments_survey_entry(storage, file, &survey);
-    if (status < 0 || !segments_changed_outside(storage, file, &survey))
+        status = measure_entry(storage, file, &survey);
+    if (status < 0 || !outside_has_changed(storage, file, &survey))
         return status;
 
     bool dirty = writeback_is_owed(self, file);
@@ -55,10 +56,10 @@ refresh(struct bufmgr *self, struct call *call, file_id file)
     if (dirty)
         member_log(self->member, "%s was changed from outside while it had dirty pages; those are kept",
                    call->paths[0]);
-    word_store(&entry->changed_outside, true); /* in case we die before the end */
+    outside_remember_change(storage, file); /* in case we die before the end */
     drop_clean_pages(self, file);
     word_store(&entry->bytes, max_u64(survey.facts.bytes, dirty ? word_load(&entry->bytes) : 0));
-    storage_adopt_survey(storage, file, &survey);
+    file_table_adopt_survey(storage, file, &survey);
     return 0;
 }
 
@@ -66,13 +67,7 @@ static int
 create(struct bufmgr *self, struct call *call)
 {
     word_store(&call->phase, PHASE_CREATING);
-
-    int fd = path_open(self->storage->dir_fd, call->paths[0], O_WRONLY | O_CREAT | O_NONBLOCK);
-
-    if (fd < 0)
-        return fd;
-    close(fd);
-    return 0;
+    return path_create(self->storage->dir_fd, call->paths[0], (mode_t) call->amount);
 }
 
 static int
@@ -81,7 +76,7 @@ enter_in_table(struct bufmgr *self, struct call *call, unsigned format, file_id 
     struct storage *storage = self->storage;
     const char *path = call->paths[0];
     struct file_survey survey;
-    int found = segments_survey(storage, path, format, &survey);
+    int found = measure_path(storage, path, format, &survey);
     int status = found == -ENOENT && (call->flags & PP_CREATE) ? 0 : found;
 
     if (status == 0)
@@ -89,19 +84,19 @@ enter_in_table(struct bufmgr *self, struct call *call, unsigned format, file_id 
     if (status == 0)
         status = entry_find_room(self, call, file);
     if (status == 0 && found < 0 && (status = create(self, call)) == 0)
-        status = segments_survey(storage, path, format, &survey);
-    if (status < 0)
+        status = measure_path(storage, path, format, &survey);
+    if (status < 0 || (status = names_claim_identity(self, call, 0, &survey.facts.identity)) < 0)
         return status;
     /* The name may have been given to a file that we know, from outside, since we first looked. */
-    if (storage_find(storage, &survey.facts.identity) != NO_FILE)
+    if (file_table_find(storage, &survey.facts.identity) != NO_FILE)
         return -EAGAIN;
-    storage_register(storage, *file, path, format, &survey);
+    file_table_enter(storage, *file, path, format, &survey);
 
     /* Better now than at the first read. */
     status = descriptors_get(storage, *file, 0, ACCESS_READ);
     descriptors_close_file(storage, *file);
     if (status < 0)
-        storage_retire(storage, *file);
+        file_table_retire(storage, *file);
     return status < 0 ? status : 0;
 }
 
@@ -120,52 +115,75 @@ entry_suits(const struct storage *storage, file_id file, const char *path, unsig
 }
 
 /* Overlayfs copies a file up when it is first opened for writing. It is that copy which we must know. */
-static int
-examine(const struct storage *storage, const struct call *call, struct file_facts *facts)
+static void
+copy_up(const struct storage *storage, const char *path)
 {
-    int probe = path_probe(storage->dir_fd, call->paths[0], facts);
-
-    if (probe < 0)
-        return probe;
-
+    struct file_facts facts;
+    int probe = path_probe(storage->dir_fd, path, &facts);
     int writable =
-        !(call->flags & PP_RDONLY) && path_is_on_overlay(probe) ? descriptor_reopen(probe, O_RDWR) : -1;
+        probe >= 0 && path_is_on_overlay(probe) ? path_open(storage->dir_fd, path, O_RDWR | O_NONBLOCK) : -1;
 
-    close(probe);
-    if (writable < 0)
-        return 0;
-    close(writable);
-    return path_facts(storage->dir_fd, call->paths[0], facts);
+    descriptor_close(&writable);
+    descriptor_close(&probe);
 }
 
-int
-open_call_run(void *context, struct call *call)
+/* Sets *known unless it has had to make the entry. */
+static int
+find_or_enter(struct bufmgr *self, struct call *call, file_id *file, bool *known)
 {
-    struct bufmgr *self = context;
     struct storage *storage = self->storage;
     unsigned format = call->flags & FORMAT_FLAGS;
     struct file_facts facts;
-    int status = examine(storage, call, &facts);
+    int status = names_claim(self, call, 0, format & PP_SEGMENTED);
 
-    if (status < 0 && status != -ENOENT)
+    if (status < 0)
+        return status;
+    if (!(call->flags & PP_RDONLY))
+        copy_up(storage, call->paths[0]);
+    status = names_examine(self, call, 0, &facts);
+    /* A segmented file may be there but for its first segment, which is worth a better message. */
+    if (status < 0 && (status != -ENOENT || !(call->flags & (PP_CREATE | PP_SEGMENTED))))
         return status;
 
-    file_id file = status == 0 ? storage_find(storage, &facts.identity) : NO_FILE;
-    bool known = file != NO_FILE && entry_suits(storage, file, call->paths[0], format);
+    *file = status == 0 ? file_table_find(storage, &facts.identity) : NO_FILE;
+    *known = *file != NO_FILE && entry_suits(storage, *file, call->paths[0], format);
+    if (*known) {
+        file_table_adopt_name(storage, *file, call->paths[0]);
+        return 0;
+    }
+    status = *file == NO_FILE ? 0 : entry_make_way(self, call, *file);
+    return status < 0 ? status : enter_in_table(self, call, format, file);
+}
 
-    if (known)
-        storage_adopt_name(storage, file, call->paths[0]);
-    else if (file == NO_FILE || (status = entry_make_way(self, call, file)) == 0)
-        status = enter_in_table(self, call, format, &file);
-    if (status < 0 || (!(call->flags & PP_RDONLY) && (status = write_lock_take(storage, file)) < 0))
+static int
+make_writable(struct bufmgr *self, struct call *call, file_id file)
+{
+    int status = write_lock_take(self->storage, file);
+
+    if (status == 0)
+        limits_update(self->storage, file);
+    return status == -EMFILE ? entry_give_up_a_lock(self, call) : status;
+}
+
+/* The call's `amount` is the caller's umask, if it has PP_CREATE. */
+int
+run_open(void *context, struct call *call)
+{
+    struct bufmgr *self = context;
+    struct storage *storage = self->storage;
+    bool writes = !(call->flags & PP_RDONLY);
+    bool known = false;
+    file_id file = NO_FILE;
+    int status = find_or_enter(self, call, &file, &known);
+
+    if (status < 0 || (writes && (status = make_writable(self, call, file)) < 0) ||
+        ((known || outside_is_unmeasured(storage, file)) && (status = refresh(self, call, file)) < 0))
         return status;
 
     struct file_entry *entry = &storage->files[file];
 
-    if ((known || word_load(&entry->newly_locked)) && (status = refresh(self, call, file)) < 0)
-        return status;
-    if (!(call->flags & PP_RDONLY))
-        word_store(&entry->newly_locked, false);
+    if (writes)
+        outside_note_lock(storage, file, false);
     if (word_load(&call->phase) == PHASE_CREATING)
         sync_note_name(storage, file);
     if (call->flags & PP_NO_FD)

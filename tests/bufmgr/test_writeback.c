@@ -167,7 +167,8 @@ START_TEST(neither_a_second_write_nor_a_truncate_overtakes_a_write_in_flight)
     intercept_await_held();
     must_write(file, 0, PAGE, 'y');
 
-    pid_t second = start_call(_i ? truncate_to_10 : pp_flush, "f");
+    /* A second flush would only wait for its turn, and no worker would try to write. */
+    pid_t second = start_call(_i ? truncate_to_10 : pp_sync, "f");
 
     for (; !a_worker_waits_for_io(&backend->pool.member); test_pause())
         ck_assert_int_eq(waitpid(second, NULL, WNOHANG), 0);

@@ -152,9 +152,9 @@ START_TEST(damage_to_an_io_is_found)
     const struct damage damages[] = {
         SET(cached->state, state_with_io(cached->state, 0, index), "names a handle, but has no I/O"),
         SET(handle->word, 0, "no handle is doing its I/O"),
-        SET(handle->op, AIO_WRITE, "no handle is doing its I/O"),
+        SET(handle->op, OP_WRITE, "no handle is doing its I/O"),
         SET(aio_list(&pool->aio, index)[0], EMPTY_BUFFER, "does not list it"),
-        SET(handle->op, AIO_OPS, "state or operation is unknown"),
+        SET(handle->op, OPERATIONS, "state or operation is unknown"),
         SET_BITS(handle->word, 7 << AIO_STATE_SHIFT, "state or operation is unknown"),
         SET(handle->word, AIO_RUNNING << AIO_STATE_SHIFT | GONE, "is gone is working on it"),
     };

@@ -292,7 +292,7 @@ START_TEST(sigterm_and_sigint_act_as_a_stop_even_if_the_workers_get_them_too)
     pp_backend *backend = start_with_two_dirty_files();
     const struct member *member = &backend->pool.member;
 
-    for (uint32_t slot = member->max_backends; slot < member->slot_count; slot++)
+    for (uint32_t slot = member->max_backends; slot <= member_launcher_slot(member); slot++)
         ck_assert_int_eq(kill((pid_t) word_load(&member->slots[slot].pid), _i ? SIGINT : SIGTERM), 0);
     child_join(small_pool_launcher());
     ck_assert_uint_eq(member_total(member, COUNT_WORKERS_RESTARTED), 0);

@@ -109,7 +109,7 @@ START_TEST(a_file_that_cannot_grow_has_its_other_pages_written_and_can_be_cut_ba
     must_write(file, 0, 6000, 'x');
     must_write(file, 2 << 20, 1, 'y');
     assert_fails(pp_sync(file), EFBIG, "cannot extend f");
-    assert_on_disk("f", "x5000");
+    assert_on_disk("f", "x6000 _2192");
     assert_in_pool(file, "x6000 _2091152 y1");
     assert_ok(pp_truncate(file, 7000));
     assert_ok(pp_sync(file));
@@ -237,6 +237,14 @@ sync_fails(pp_file *file)
     return pp_sync(file) != -EIO;
 }
 
+static int
+checkpoint_fails(pp_file *file)
+{
+    (void) file;
+    return pp_checkpoint(pool_attach()) != -EIO;
+}
+
+/* A pp_sync waits for its turn, and a checkpoint for the file's sync lock. */
 START_TEST(a_sync_that_overlaps_a_failing_one_fails_too)
 {
     pp_backend *backend = small_pool_start(NULL);
@@ -251,12 +259,14 @@ START_TEST(a_sync_that_overlaps_a_failing_one_fails_too)
 
     intercept_await_held();
 
-    pid_t second = start_call(sync_fails, "f");
+    pid_t second = start_call(_i ? checkpoint_fails : sync_fails, "f");
 
     for (; !waiting; test_pause()) {
         ck_assert_int_eq(waitpid(second, NULL, WNOHANG), 0);
         for (uint32_t slot = 0; slot < member->slot_count; slot++)
-            waiting |= wait_key_kind(word_load(&member->waits[slot])) == WAIT_SYNC_LOCK;
+            waiting |= _i ? wait_key_kind(word_load(&member->waits[slot])) == WAIT_SYNC_LOCK
+                          : slot != 1 && word_load(&member->waits[slot]) ==
+                                             wait_key_of(WAIT_IO, backend->pool.aio.slot_handles);
     }
     intercept_let_go();
     child_join(first);
@@ -350,7 +360,7 @@ test_suite(void)
         tcase, after_a_failed_fsync_no_sync_of_that_file_or_checkpoint_succeeds_until_a_restart, 0, 2);
     tcase_add_loop_test(tcase, a_failed_fsync_that_nobody_waited_for_is_remembered, 0, 2);
     tcase_add_test(tcase, a_failed_fsync_outlasts_a_full_table_and_the_file_itself);
-    tcase_add_test(tcase, a_sync_that_overlaps_a_failing_one_fails_too);
+    tcase_add_loop_test(tcase, a_sync_that_overlaps_a_failing_one_fails_too, 0, 2);
     tcase_add_test(tcase, after_a_failed_fsync_of_a_directory_no_name_is_called_durable);
     tcase_add_test(tcase, a_failed_truncate_keeps_dirty_bytes_and_uncovers_no_old_ones);
     tcase_add_loop_test(tcase, a_truncate_that_fails_between_segments_leaves_a_whole_shorter_file, 0, 3);

@@ -274,13 +274,13 @@ leave_file_to_the_writer(pp_backend *caller)
     _exit(status);
 }
 
-static const struct operation {
+static const struct scenario {
     const char *name;
     uint32_t worker;
     void (*arrange)(void);
     int (*call)(pp_backend *caller);
     void (*check)(void); /* and removes the files */
-} operations[] = {
+} scenarios[] = {
     {"truncate", IO_WORKER_SLOT, make_three_segments, call_truncate, check_truncated},
     {"extend", IO_WORKER_SLOT, make_half_a_segment, call_extend, check_extended},
     {"sync", IO_WORKER_SLOT, make_dirty_file, call_sync, check_synced},
@@ -295,7 +295,7 @@ static const struct operation {
 static int
 be_caller(void *arg)
 {
-    const struct operation *operation = arg;
+    const struct scenario *operation = arg;
     pp_backend *caller;
 
     if (pp_attach(test_dir(), &caller) == 0 && operation->call(caller) == 0)
@@ -321,7 +321,7 @@ stop(void)
 }
 
 static void
-arrange(const struct operation *operation)
+arrange(const struct scenario *operation)
 {
     if (operation->arrange)
         operation->arrange();
@@ -330,7 +330,7 @@ arrange(const struct operation *operation)
 }
 
 static void
-check(const struct operation *operation)
+check(const struct scenario *operation)
 {
     await_that(backend_figure(backend, "backends") == 1);
     operation->check();
@@ -358,7 +358,7 @@ advance(pid_t worker, int request, uint64_t stops)
 
 /* False if the operation was over before that boundary. */
 static bool
-kill_worker_at(const struct operation *operation, uint64_t boundary, uint64_t extra_steps)
+kill_worker_at(const struct scenario *operation, uint64_t boundary, uint64_t extra_steps)
 {
     arrange(operation);
 
@@ -391,11 +391,11 @@ START_TEST(an_operation_is_done_whole_wherever_its_worker_dies)
 
         for (uint64_t boundary = 0; in_time; boundary++, kills++)
             in_time =
-                kill_worker_at(&operations[_i], boundary, pass ? test_random(&random) % MOST_EXTRA_STEPS : 0);
+                kill_worker_at(&scenarios[_i], boundary, pass ? test_random(&random) % MOST_EXTRA_STEPS : 0);
     }
     ck_assert_uint_gt(kills, 10);
     ck_assert_uint_eq(pool_stat("workers_restarted"), kills);
-    printf("a worker in %-20s %5d kills\n", operations[_i].name, (int) kills);
+    printf("a worker in %-20s %5d kills\n", scenarios[_i].name, (int) kills);
     (void) fflush(stdout);
 }
 END_TEST
@@ -403,11 +403,11 @@ END_TEST
 /* No system call need lie between a call's last store and its being marked as done. */
 START_TEST(a_call_that_is_run_again_after_its_very_end_changes_nothing_more)
 {
-    arrange(&operations[_i]);
-    word_store(slot_to_die_when_done, operations[_i].worker);
-    child_join(child_start(be_caller, (void *) &operations[_i]));
+    arrange(&scenarios[_i]);
+    word_store(slot_to_die_when_done, scenarios[_i].worker);
+    child_join(child_start(be_caller, (void *) &scenarios[_i]));
     pool_await_stat("workers_restarted", 1);
-    check(&operations[_i]);
+    check(&scenarios[_i]);
 }
 END_TEST
 
@@ -418,12 +418,12 @@ test_suite(void)
     TCase *tcase = test_case(suite, "calls");
 
     tcase_add_checked_fixture(tcase, start, stop);
-    for (int i = 0; i < (int) (sizeof operations / sizeof *operations); i++)
-        if (operations[i].worker == IO_WORKER_SLOT || operations[i].worker == FILE_WORKER_SLOT)
+    for (int i = 0; i < (int) (sizeof scenarios / sizeof *scenarios); i++)
+        if (scenarios[i].worker == IO_WORKER_SLOT || scenarios[i].worker == FILE_WORKER_SLOT)
             tcase_add_loop_test(tcase, a_call_that_is_run_again_after_its_very_end_changes_nothing_more, i,
                                 i + 1);
     if (stepper_works())
         tcase_add_loop_test(tcase, an_operation_is_done_whole_wherever_its_worker_dies, 0,
-                            sizeof operations / sizeof *operations);
+                            sizeof scenarios / sizeof *scenarios);
     return suite;
 }

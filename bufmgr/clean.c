@@ -1,0 +1,98 @@
+/* clean.c - has the workers write dirty victims. Each file gets an errand of its own, which can be left
+ * behind. */
+#include "bufmgr/clean.h"
+
+#include "storage/stall.h"
+
+enum {
+    MOST_ERRANDS = 8,
+    LOOK_FOR_STALL_MS = 10
+};
+
+struct errand {
+    file_id file;
+    aio_ref io;
+};
+
+static file_id
+file_of(const struct bufmgr *self, buffer_id buffer)
+{
+    return tag_file(word_load(&bufmgr_descriptor(self, buffer)->tag));
+}
+
+static bool
+has_errand(const struct errand *errands, uint32_t count, file_id file)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (errands[i].file == file)
+            return true;
+    return false;
+}
+
+/* The first handle is the last resort: if that errand hangs, our next read waits behind it. */
+static int
+start(struct bufmgr *self, aio_op op, struct errand *errand, bool essential, const buffer_id *buffers,
+      uint32_t count)
+{
+    struct aio *aio = self->aio;
+    int status = aio_acquire(aio, op, errand->file, &errand->io);
+
+    if (status == -EAGAIN && essential)
+        status = aio_acquire_first(aio, op, errand->file, &errand->io);
+    if (status < 0)
+        return status;
+
+    struct aio_handle *handle = aio_handle(aio, errand->io);
+
+    for (uint32_t i = 0; i < count && handle->count < aio->list_length; i++)
+        if (file_of(self, buffers[i]) == errand->file)
+            aio_list(aio, aio_index(errand->io))[handle->count++] = buffers[i];
+    aio_keep(aio, errand->io, true);
+    aio_start(aio, errand->io, AIO_START_NOW);
+    return 0;
+}
+
+static int
+finish(struct bufmgr *self, const struct errand *errand, file_id wanted)
+{
+    struct aio *aio = self->aio;
+    int status;
+
+    do
+        status = aio_wait(aio, errand->io,
+                          errand->file == wanted ? NO_DEADLINE : clock_after_ms(LOOK_FOR_STALL_MS));
+    while (status == -ETIMEDOUT && !stall_has_file(self->storage, errand->file));
+    aio_keep(aio, errand->io, false);
+    if (status == -ETIMEDOUT) {
+        aio_abandon(aio, errand->io);
+        return 0;
+    }
+    if (status < 0 || (status = aio_result(aio, errand->io)) == 0)
+        return status;
+    if (status == -ESTALE)
+        return fail(ESTALE, "%s was changed from outside the pool",
+                    storage_name(self->storage, errand->file));
+    return fail_os(-status, "cannot write to %s", storage_name(self->storage, errand->file));
+}
+
+int
+clean_buffers(struct bufmgr *self, aio_op op, const buffer_id *buffers, uint32_t count, file_id wanted)
+{
+    struct errand errands[MOST_ERRANDS];
+    struct first_error error;
+    uint32_t started = 0;
+    int status = 0;
+
+    error.status = 0;
+    for (uint32_t i = 0; status == 0 && i < count && started < MOST_ERRANDS; i++) {
+        errands[started].file = file_of(self, buffers[i]);
+        if (errands[started].file == NO_FILE || has_errand(errands, started, errands[started].file))
+            continue;
+        status = start(self, op, &errands[started], started == 0, buffers + i, count - i);
+        started += status == 0;
+    }
+    first_error_note(&error, status == -EAGAIN ? 0 : status);
+    for (uint32_t i = 0; i < started; i++)
+        first_error_note(&error, finish(self, &errands[i], wanted));
+    return first_error_raise(&error);
+}
