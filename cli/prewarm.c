@@ -1,4 +1,5 @@
 /* prewarm.c - prewarm and evict: one file's pages, into the pool or out of it. */
+#include "cli/pool_path.h"
 #include "cli/survey.h"
 
 #include <inttypes.h>
@@ -23,16 +24,16 @@ stat_in(const char *dir, const char *path, struct stat *status)
 
 /* The format that the pool knows FILE by, or 0. Compares inodes, since a path has many spellings. */
 static unsigned
-cached_format(const struct survey *survey, const struct arguments *arguments)
+cached_format(const struct survey *survey, const char *dir, const char *path)
 {
     struct stat wanted;
     struct stat cached;
     struct file_info file;
 
-    if (!stat_in(arguments->dir, arguments->operands[0], &wanted))
+    if (!stat_in(dir, path, &wanted))
         return 0;
     for (uint32_t i = 0; i < survey->pool.settings.max_files; i++)
-        if (inspect_file(survey->inspector, i, &file) && stat_in(arguments->dir, file.path, &cached) &&
+        if (inspect_file(survey->inspector, i, &file) && stat_in(dir, file.path, &cached) &&
             cached.st_dev == wanted.st_dev && cached.st_ino == wanted.st_ino)
             return file.format;
     return 0;
@@ -44,16 +45,17 @@ typedef int file_fn(pp_file *file, const struct settings *settings);
 static int
 with_file(const struct survey *survey, const struct arguments *arguments, unsigned format, file_fn *use)
 {
+    char path[PATH_MAX];
     pp_backend *backend;
     pp_file *file;
 
-    if (pp_attach(arguments->dir, &backend) != 0)
+    if (pool_path_find(arguments->dir, arguments->operands[0], path) != 0 ||
+        pp_attach(arguments->dir, &backend) != 0)
         return print_pool_failure();
 
-    unsigned flags = PP_RDONLY | (format ? format : cached_format(survey, arguments));
-    int code = pp_open(backend, arguments->operands[0], flags, &file) != 0
-                   ? print_pool_failure()
-                   : use(file, &survey->pool.settings);
+    unsigned flags = PP_RDONLY | (format ? format : cached_format(survey, arguments->dir, path));
+    int code =
+        pp_open(backend, path, flags, &file) != 0 ? print_pool_failure() : use(file, &survey->pool.settings);
 
     pp_detach(backend);
     return code;
@@ -105,7 +107,8 @@ prewarm(const struct arguments *arguments)
 const struct command prewarm_command = {
     .name = "prewarm",
     .summary = "read a file into the pool",
-    .details = "Reads FILE, a path relative to DIR, into the pool, up to the pool's size.\n"
+    .details = "Reads FILE into the pool, up to the pool's size. FILE is relative to DIR, or an\n"
+               "absolute path that leads into it.\n"
                "A file that the pool knows keeps its format. For any other, name the format\n"
                "that your program opens it with: a cached file cannot be opened with another.",
     .example = "pinpool prewarm -D data index.db",
@@ -138,8 +141,9 @@ evict(const struct arguments *arguments)
 const struct command evict_command = {
     .name = "evict",
     .summary = "write a file's dirty pages, and drop it from the pool",
-    .details = "Writes the dirty pages of FILE, a path relative to DIR, and drops all its pages\n"
-               "from the pool. Fails if one is pinned; \"pinpool buffers\" says by whom.",
+    .details = "Writes the dirty pages of FILE, and drops all its pages from the pool. Fails if\n"
+               "one is pinned; \"pinpool buffers\" says by whom. FILE is relative to DIR, or an\n"
+               "absolute path that leads into it.",
     .example = "pinpool evict -D data index.db",
     .takes = TAKES_FILE,
     .run = evict,

@@ -1,4 +1,5 @@
 /* target.c - decides which pool scans FILE, and what FILE is called there. */
+#include "cli/pool_path.h"
 #include "cli/scan/scan.h"
 #include "proc/inspect.h"
 
@@ -17,21 +18,6 @@ set_target(struct scan_target *target, const char *dir, const char *path, bool i
     (void) snprintf(target->path, sizeof target->path, "%s", path);
     target->is_private = is_private;
     return 0;
-}
-
-/* What follows `dir` in a real path, or NULL if it lies elsewhere. */
-static const char *
-path_within(const char *dir, const char *real_path)
-{
-    char real_dir[PATH_MAX];
-
-    if (!realpath(dir, real_dir))
-        return NULL;
-
-    size_t length = strcmp(real_dir, "/") == 0 ? 0 : strlen(real_dir);
-
-    return strncmp(real_path, real_dir, length) == 0 && real_path[length] == '/' ? real_path + length + 1
-                                                                                 : NULL;
 }
 
 static bool
@@ -59,8 +45,15 @@ static int
 target_in_pool(const char *dir, const char *file, struct scan_target *target)
 {
     char real_path[PATH_MAX];
+
+    if (file[0] == '/') {
+        int status = pool_path_find(dir, file, real_path);
+
+        return status < 0 ? status : set_target(target, dir, real_path, false);
+    }
+
     const char *within =
-        !exists_in(dir, file) && realpath(file, real_path) ? path_within(dir, real_path) : NULL;
+        !exists_in(dir, file) && realpath(file, real_path) ? pool_path_within(dir, real_path) : NULL;
 
     return set_target(target, dir, within ? within : file, false);
 }
@@ -82,7 +75,7 @@ find_pool(const struct arguments *arguments, struct scan_target *target)
         return dir && exists_in(dir, file) ? target_in_pool(dir, file, target) : status;
     }
 
-    const char *within = dir ? path_within(dir, real_path) : NULL;
+    const char *within = dir ? pool_path_within(dir, real_path) : NULL;
 
     if (within && !arguments->settings[0] && pool_runs_in(dir))
         return set_target(target, dir, within, false);
@@ -95,7 +88,7 @@ find_pool(const struct arguments *arguments, struct scan_target *target)
 
 /* Taken for a relation of its own, a later segment would fail every checksum. */
 static int
-refuse_later_segment(const struct scan_target *target)
+refuse_later_segment(const struct scan_target *target, const char *file)
 {
     const char *dot = strrchr(target->path, '.');
     char first[PATH_MAX];
@@ -105,8 +98,15 @@ refuse_later_segment(const struct scan_target *target)
     (void) snprintf(first, sizeof first, "%.*s", (int) (dot - target->path), target->path);
     if (!isdigit((unsigned char) basename(first)[0]) && !exists_in(target->dir, first))
         return 0;
-    return fail(EINVAL, "%s is a later segment: scan %s, with --blocks for a part of it", target->path,
-                first);
+
+    /* The advice must work from where the user stands. A link's name may lack the segment's number. */
+    const char *suffix = strrchr(file, '.');
+
+    if (suffix && strcmp(suffix, dot) == 0)
+        return fail(EINVAL, "%s is a later segment: scan %.*s, with --blocks for a part of it", file,
+                    (int) (suffix - file), file);
+    return fail(EINVAL, "%s is a later segment: scan %s/%s, with --blocks for a part of it", file,
+                target->dir, first);
 }
 
 int
@@ -114,5 +114,5 @@ scan_target_find(const struct arguments *arguments, bool is_postgres, struct sca
 {
     int status = find_pool(arguments, target);
 
-    return status == 0 && is_postgres ? refuse_later_segment(target) : status;
+    return status == 0 && is_postgres ? refuse_later_segment(target, arguments->operands[0]) : status;
 }

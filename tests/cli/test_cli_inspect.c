@@ -1,11 +1,13 @@
 /* test_cli_inspect.c - the commands that show a running pool, and those that fill and empty it. */
 #include "tests/support/command.h"
 
+#include <limits.h>
 #include <pty.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -293,6 +295,50 @@ START_TEST(evict_and_prewarm_use_the_format_that_the_pool_knows)
 }
 END_TEST
 
+static const char *
+absolute(const char *path)
+{
+    static char joined[PATH_MAX];
+
+    (void) snprintf(joined, sizeof joined, "%s/%s", test_dir(), path);
+    return joined;
+}
+
+START_TEST(prewarm_and_evict_take_an_absolute_path_however_the_directory_is_named)
+{
+    static const char *const dirs[] = {".", "link", "sub/.."};
+    static const char *const files[] = {"sub/table", "link/sub/table", "sub/../shortcut"};
+
+    pool_start(SETTINGS(SMALL));
+    ck_assert_int_eq(mkdir("sub", 0700), 0);
+    ck_assert_int_eq(symlink(test_dir(), "link"), 0);
+    ck_assert_int_eq(symlink(absolute("sub/table"), "shortcut"), 0);
+    pattern_file("sub/table", PAGE_BYTES, 0, 5);
+    for (int i = 0; i < 3; i++) {
+        pinpool_ok("prewarm", "-D", dirs[_i], absolute(files[i]));
+        ck_assert_uint_eq(pool_stat("used_buffers"), 5);
+        pinpool_ok("evict", "-D", dirs[_i], absolute(files[i]));
+        ck_assert_uint_eq(pool_stat("used_buffers"), 0);
+    }
+    pool_stop();
+}
+END_TEST
+
+START_TEST(an_absolute_path_outside_the_pool_is_refused)
+{
+    const char *command = (const char *[]){"prewarm", "evict", "scan"}[_i];
+    const char *outside = source_path("README.md");
+
+    pool_start(SETTINGS(SMALL));
+    ck_assert_int_eq(symlink(outside, "way-out"), 0);
+    assert_contains(pinpool_exits(1, command, "-D", ".", outside).err, "outside the pool's directory");
+    assert_contains(pinpool_exits(1, command, "-D", ".", absolute("way-out")).err, "leads outside");
+    assert_contains(pinpool_exits(1, command, "-D", ".", absolute("missing")).err, "No such file");
+    assert_contains(pinpool_exits(1, command, "-D", ".", test_dir()).err, "is a directory");
+    pool_stop();
+}
+END_TEST
+
 START_TEST(prewarm_fails_on_a_damaged_page)
 {
     pool_start(SETTINGS(SMALL));
@@ -381,6 +427,8 @@ test_suite(void)
     tcase_add_test(tcase, awkward_file_names_stay_inert);
     tcase_add_test(tcase, prewarm_reads_no_more_than_the_pool_holds);
     tcase_add_test(tcase, evict_and_prewarm_use_the_format_that_the_pool_knows);
+    tcase_add_loop_test(tcase, prewarm_and_evict_take_an_absolute_path_however_the_directory_is_named, 0, 3);
+    tcase_add_loop_test(tcase, an_absolute_path_outside_the_pool_is_refused, 0, 3);
     tcase_add_test(tcase, prewarm_fails_on_a_damaged_page);
     tcase_add_test(tcase, top_shows_files_inertly_and_quits_on_q);
     tcase_add_test(tcase, top_fits_a_tiny_terminal_and_ends_with_the_pool);

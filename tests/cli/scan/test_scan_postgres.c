@@ -3,6 +3,7 @@
 #include "tests/support/sample.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -153,6 +154,10 @@ START_TEST(a_later_segment_is_not_taken_for_a_relation)
     assert_rows(scan_json(0, "copy.1"), SAMPLE_FROZEN_ROWS, 0, 0);
     sample_copy("postgres/frozen", "copy");
     assert_contains(scan_text(1, "copy.1").err, "later segment: scan copy,");
+
+    ck_assert_int_eq(mkdir("5", 0700), 0);
+    sample_copy("postgres/long.1", "5/16384.1");
+    assert_contains(scan_text(1, "5/16384.1").err, "later segment: scan 5/16384,");
 }
 END_TEST
 
