@@ -75,8 +75,8 @@ read_and_die(pp_backend *own, int index, void *arg)
 static int
 run_pool(void *buffers)
 {
-    return pp_run(test_dir(), SETTINGS(SMALL_POOL, "io_method=io_uring", "io_direct=on", buffers), 2,
-                  read_and_die, NULL) != 1;
+    return pp_run(test_dir(), SMALL_POOL("io_method=io_uring", "io_direct=on", buffers), 2, read_and_die,
+                  NULL) != 1;
 }
 
 /* Returns the process that waits for the pool, or 0 if it cannot run here. */
@@ -220,7 +220,7 @@ START_TEST(a_block_is_not_written_again_until_a_dead_workers_write_of_it_has_end
         return;
     shared = shared_alloc(sizeof *shared);
     pattern_file("data", SMALL_PAGE, 0, 8);
-    pool_start(SETTINGS(SMALL_POOL, mode.method, mode.direct));
+    pool_start(SMALL_POOL(mode.method, mode.direct));
     backend = pool_attach();
     assert_ok(pp_open(backend, "data", 0, &data));
     commit_every_other_block(1);

@@ -56,7 +56,7 @@ START_TEST(a_stream_shares_its_copying_only_with_a_processor_to_spare)
     pp_file *file;
 
     pattern_file("data", SMALL_PAGE, 0, BLOCKS);
-    pool_start(SETTINGS(SMALL_POOL, "io_method=worker"));
+    pool_start(SMALL_POOL("io_method=worker"));
 
     pp_backend *backend = pool_attach();
 

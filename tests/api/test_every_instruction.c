@@ -150,7 +150,7 @@ static void
 leave_only_a_dirty_buffer(struct party *survivor)
 {
     edit_first_page_and_commit(survivor);
-    for (pp_block block = 0; block < SMALL_BUFFERS - 1; block++) {
+    for (pp_block block = 0; block < SMALL_POOL_PAGES - 1; block++) {
         load(survivor, 0);
         require(pp_pin(survivor->filler, block, 0, &survivor->pages[block]) == 0);
     }

@@ -47,7 +47,7 @@ set_up(void)
 {
     shared = shared_alloc(sizeof *shared);
     zero_file("data", BLOCKS);
-    launcher = pool_start(SETTINGS(SMALL_POOL));
+    launcher = pool_start(SMALL_POOL("io_method=auto"));
     backend = pool_attach();
     assert_ok(pp_open(backend, "data", 0, &data));
 }

@@ -1,15 +1,12 @@
 /* test_launcher.c - starting a pool with pp_run, and what a start that fails says and leaves behind. */
+#include "tests/support/confine.h"
 #include "tests/support/reader.h"
 
 #include <dirent.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -161,28 +158,10 @@ START_TEST(memory_that_cannot_be_had_is_an_error_and_no_signal)
 }
 END_TEST
 
-/* Only this process and its children see the mount. */
-static bool
-shrink_dev_shm(void)
-{
-    char user[32], group[32];
-
-    (void) snprintf(user, sizeof user, "0 %d 1", geteuid());
-    (void) snprintf(group, sizeof group, "0 %d 1", getegid());
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0)
-        return false;
-    write_text("/proc/self/setgroups", "deny");
-    write_text("/proc/self/uid_map", user);
-    write_text("/proc/self/gid_map", group);
-    return mount("small", "/dev/shm", "tmpfs", 0, "size=1m") == 0;
-}
-
 START_TEST(a_small_dev_shm_refuses_posix_memory_and_auto_takes_a_memfd)
 {
-    if (!shrink_dev_shm()) {
-        (void) fprintf(stderr, "skipped: a mount namespace cannot be made here\n");
+    if (!confine_tmpfs("/dev/shm", "size=1m"))
         return;
-    }
     assert_start_fails(SMALL_POOL("shared_memory_type=posix"), 1, ENOSPC, "/dev/shm has only 1MB free");
     ck_assert_int_eq(count_entries("/dev/shm"), 0);
     ck_assert_uint_eq(run_and_read(SMALL_POOL("shared_memory_type=auto")).shared_memory_type, MEMORY_MEMFD);
@@ -191,15 +170,8 @@ END_TEST
 
 START_TEST(where_io_uring_is_refused_asking_for_it_fails_and_auto_falls_back)
 {
-    struct sock_filter no_rings[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_io_uring_setup, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-
-    ck_assert_int_eq(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    ck_assert_int_eq(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, no_rings}), 0);
+    if (!confine_refuse_call(SYS_io_uring_setup, ENOSYS))
+        return;
     assert_start_fails(SMALL_POOL("io_method=io_uring"), 1, ENOSYS, "io_method=io_uring cannot be used");
     ck_assert_uint_eq(run_and_read(SMALL_POOL("io_method=auto")).io_method, IO_METHOD_WORKER);
 }

@@ -73,7 +73,7 @@ start(const struct io_mode *mode)
 {
     shared = shared_alloc(sizeof *shared);
     zero_file("data", BLOCKS);
-    launcher = pool_start(SETTINGS(SMALL_POOL, mode ? mode->method : NULL, mode ? mode->direct : NULL));
+    launcher = pool_start(SMALL_POOL(mode ? mode->method : "io_method=auto", mode ? mode->direct : NULL));
     backend = pool_attach();
     for (uint32_t i = 0; i < WORKERS; i++)
         workers[i] = worker_await_idle(backend, IO_WORKER_SLOT + i);
@@ -120,7 +120,7 @@ assert_a_new_pool_works(void)
 {
     pp_file *file;
 
-    pool_start(SETTINGS(SMALL_POOL));
+    pool_start(SMALL_POOL("io_method=auto"));
 
     pp_backend *fresh = pool_attach();
 
@@ -295,7 +295,7 @@ static int
 start_daemon(void *arg)
 {
     (void) arg;
-    return launcher_start(test_dir(), SETTINGS(SMALL_POOL)) < 0;
+    return launcher_start(test_dir(), SMALL_POOL("io_method=auto")) < 0;
 }
 
 START_TEST(start_waits_for_the_old_workers_and_then_works)
@@ -334,7 +334,7 @@ start_nested_pools(void)
     start(NULL);
     assert_ok(pp_open(backend, "inner/data", 0, &file));
     assert_ok(word_commit(backend, file, 0, COMMITTED));
-    assert_ok(launcher_start("inner", SETTINGS(SMALL_POOL)));
+    assert_ok(launcher_start("inner", SMALL_POOL("io_method=auto")));
     assert_ok(pp_attach("inner", &inner));
     return inner;
 }
@@ -416,7 +416,7 @@ linger(pp_backend *own, int index, void *arg)
 static int
 run_a_lingerer(void *arg)
 {
-    return pp_run(test_dir(), SETTINGS(SMALL_POOL), 1, linger, arg) != -ESHUTDOWN;
+    return pp_run(test_dir(), SMALL_POOL("io_method=auto"), 1, linger, arg) != -ESHUTDOWN;
 }
 
 START_TEST(a_forked_backend_that_lingers_does_not_keep_the_directory_locked)

@@ -3,15 +3,9 @@
 #define TESTS_SUPPORT_DEATHS_H
 
 #include "proc/backend.h"
-#include "tests/support/harness.h"
+#include "tests/support/small_pool.h"
 
-enum {
-    SMALL_PAGE = 4096,
-    SMALL_BUFFERS = 16,
-    SMALL_BACKENDS = 8,
-};
-
-/* The slots of such a pool's own processes. */
+/* The slots of a SMALL_POOL's own processes. */
 enum {
     IO_WORKER_SLOT = SMALL_BACKENDS,
     WRITER_SLOT,
@@ -19,8 +13,6 @@ enum {
     CHECKPOINTER_SLOT,
     LAUNCHER_SLOT
 };
-
-#define SMALL_POOL "page_size=4kB", "shared_buffers=16", "max_backends=8", "io_workers=1", "huge_pages=off"
 
 /* For a condition that another process is about to make true. */
 #define await_that(condition)                                                                                \

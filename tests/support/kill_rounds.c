@@ -179,7 +179,7 @@ check_data(void)
 static void
 release_pages(void)
 {
-    for (int i = 0; i < SMALL_BUFFERS; i++)
+    for (int i = 0; i < SMALL_POOL_PAGES; i++)
         require(pp_release(&survivor.pages[i]) == 0);
 }
 
@@ -194,13 +194,13 @@ fill_pool(void)
     word_store(&bufmgr->clock->hand, 0);
     word_store(&bufmgr->clock->wake_writer, 0);
     bufmgr->spare_count = 0;
-    for (buffer_id buffer = 0; buffer < SMALL_BUFFERS; buffer++)
+    for (buffer_id buffer = 0; buffer < SMALL_POOL_PAGES; buffer++)
         word_store(&bufmgr_descriptor(bufmgr, buffer)->usage, 0);
-    for (pp_block block = 0; block < SMALL_BUFFERS; block++)
+    for (pp_block block = 0; block < SMALL_POOL_PAGES; block++)
         require(pp_pin(survivor.filler, block, PP_CLEANUP | PP_NOWAIT, &survivor.pages[block]) == 0);
     release_pages();
     /* A sweep then has one buffer to age before it finds one to take. */
-    for (buffer_id buffer = 0; buffer < SMALL_BUFFERS; buffer++)
+    for (buffer_id buffer = 0; buffer < SMALL_POOL_PAGES; buffer++)
         word_store(&bufmgr_descriptor(bufmgr, buffer)->usage, buffer % 2 == 0);
 }
 
@@ -422,8 +422,8 @@ kill_along(const struct kill_path *chosen, const struct io_mode *mode)
     (void) snprintf(title, sizeof title, "%s (%s, %s)", path->name, strchr(used.method, '=') + 1,
                     used.direct);
     pattern_file("data", SMALL_PAGE, 0, DATA_BLOCKS);
-    zero_file("filler", SMALL_BUFFERS);
+    zero_file("filler", SMALL_POOL_PAGES);
     stay_on_this_processor();
-    assert_ok(pp_run(test_dir(), SETTINGS(SMALL_POOL, "io_max_concurrency=4", used.method, used.direct),
-                     PARTIES, be_survivor, NULL));
+    assert_ok(pp_run(test_dir(), SMALL_POOL("io_max_concurrency=4", used.method, used.direct), PARTIES,
+                     be_survivor, NULL));
 }

@@ -20,7 +20,7 @@ enum {
 struct party {
     pp_backend *backend;
     pp_file *data, *filler;
-    pp_page pages[SMALL_BUFFERS];
+    pp_page pages[SMALL_POOL_PAGES];
 };
 
 /* Commit number `commit`, from 1, fills a range of "data" with `byte`. A length of 0 cuts it at `offset`. */

@@ -2,11 +2,10 @@
 #include "tests/support/reader.h"
 
 #include "bufmgr/pin.h"
+#include "tests/support/deaths.h"
 
 #include <inttypes.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 
 pid_t
 table_pool_start(pp_block blocks, const char *const settings[])
@@ -73,10 +72,7 @@ reader_expect(struct reader reader, pp_stream *stream, pp_block first, pp_block 
 uint64_t
 reader_stat(struct reader reader, const char *name)
 {
-    uint64_t value;
-
-    require(pp_stat(reader.backend, name, &value) == 0);
-    return value;
+    return backend_figure(reader.backend, name);
 }
 
 uint32_t
@@ -117,19 +113,6 @@ reader_await_wait(struct reader reader, uint32_t slot, enum wait_kind kind)
         test_pause();
 }
 
-static bool
-is_stopped(pid_t pid)
-{
-    char text[256];
-
-    (void) snprintf(text, sizeof text, "/proc/%d/stat", pid);
-
-    FILE *stat = fopen(text, "re");
-
-    require(stat && fgets(text, sizeof text, stat) && fclose(stat) == 0);
-    return strstr(text, ") T ");
-}
-
 void
 reader_pause_workers(struct reader reader, bool pause)
 {
@@ -138,9 +121,10 @@ reader_pause_workers(struct reader reader, bool pause)
     for (uint32_t slot = member->max_backends; slot < member_launcher_slot(member); slot++) {
         pid_t pid = (pid_t) word_load(&member->slots[slot].pid);
 
-        require(pid > 0 && kill(pid, pause ? SIGSTOP : SIGCONT) == 0);
-        while (pause && !is_stopped(pid))
-            test_pause();
+        if (pause)
+            process_freeze(pid);
+        else
+            require(pid > 0 && kill(pid, SIGCONT) == 0);
     }
 }
 

@@ -3,19 +3,9 @@
 #define TESTS_SUPPORT_READER_H
 
 #include "proc/backend.h"
-#include "tests/support/harness.h"
+#include "tests/support/small_pool.h"
 
 #define TABLE "table"
-
-enum {
-    SMALL_PAGE = 4096,
-    SMALL_POOL_PAGES = 16
-};
-
-/* Later settings win. */
-#define SMALL_POOL(...)                                                                                      \
-    SETTINGS("page_size=4kB", "shared_buffers=16", "max_backends=8", "huge_pages=off", "io_workers=1",       \
-             "io_method=sync", __VA_ARGS__)
 
 /* Like assert_ok, but costs nothing and orders no threads while it holds. */
 #define require(condition)                                                                                   \

@@ -19,8 +19,7 @@ static pid_t launcher;
 pp_backend *
 small_pool_start(const char *const settings[])
 {
-    const char *all[MOST_SETTINGS] = {"page_size=4kB",  "shared_buffers=64", "segment_size=4",
-                                      "max_backends=8", "max_files=16",      "huge_pages=off"};
+    const char *all[MOST_SETTINGS] = {SMALL_SIZES, "shared_buffers=64", "segment_size=4", "max_files=16"};
     size_t count = 0;
 
     while (all[count])

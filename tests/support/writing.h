@@ -6,12 +6,12 @@
 #ifndef TESTS_SUPPORT_WRITING_H
 #define TESTS_SUPPORT_WRITING_H
 
-#include "tests/support/harness.h"
+#include "tests/support/small_pool.h"
 
 #undef fail /* the core has its own */
 
 enum {
-    PAGE = 4096
+    PAGE = SMALL_PAGE
 };
 
 /* 64 pages of PAGE bytes, and segments of 4, unless `settings` says otherwise. It may be NULL. */

@@ -1,16 +1,15 @@
 /* test_worker_death.c - each kind of worker is replaced, and a syncer's death hides no failed fsync. */
 #include "proc/control.h"
 #include "proc/launcher.h"
+#include "tests/support/confine.h"
 #include "tests/support/deaths.h"
 
 #include <fcntl.h>
 #include <linux/fs.h>
-#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -73,7 +72,7 @@ static void
 start(void)
 {
     shared = shared_alloc(sizeof *shared);
-    launcher = pool_start(SETTINGS(SMALL_POOL));
+    launcher = pool_start(SMALL_POOL("io_method=auto"));
     backend = pool_attach();
     assert_ok(pp_open(backend, "data", 0, &data));
     assert_ok(word_commit(backend, data, 0, COMMITTED));
@@ -186,7 +185,8 @@ launch_with_a_full_stderr(void *arg)
     while (write(ends[1], "x", 1) == 1)
         continue;
     return fcntl(ends[1], F_SETFL, 0) != 0 || dup2(ends[1], STDERR_FILENO) < 0 ||
-           launcher_run(&(struct launch){test_dir(), SETTINGS(SMALL_POOL), .log_to_stderr = true}) != 0;
+           launcher_run(&(struct launch){test_dir(), SMALL_POOL("io_method=auto"), .log_to_stderr = true}) !=
+               0;
 }
 
 START_TEST(a_launcher_whose_stderr_is_full_still_reclaims)
@@ -255,8 +255,7 @@ runs(const char *const arguments[])
 static int
 mount_ext4(void)
 {
-    if (unshare(CLONE_NEWNS) != 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
-        mount("tmpfs", test_dir(), "tmpfs", 0, "size=8m") != 0 || chdir(test_dir()) != 0)
+    if (geteuid() != 0 || !confine_tmpfs(test_dir(), "size=8m") || chdir(test_dir()) != 0)
         return -1;
 
     int image = open("image", O_RDWR | O_CREAT | O_CLOEXEC, 0600);

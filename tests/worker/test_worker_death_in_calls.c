@@ -309,7 +309,7 @@ start(void)
 {
     durable = shared_alloc(sizeof *durable);
     slot_to_die_when_done = shared_alloc(sizeof *slot_to_die_when_done);
-    pool_start(SETTINGS(SMALL_POOL, "segment_size=2"));
+    pool_start(SMALL_POOL("io_method=auto", "segment_size=2"));
     backend = pool_attach();
 }
 
