@@ -1,5 +1,8 @@
 /* directory.c - the launcher's hold on its directory: the lock, the socket and the log. */
-#include "proc/launcher_state.h"
+#include "proc/directory.h"
+
+#include "base/clock.h"
+#include "proc/protocol.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -18,11 +21,11 @@ enum {
 };
 
 int
-directory_open(struct launcher *self, int *dir_fd)
+directory_open(struct directory *self)
 {
-    *dir_fd = open(self->dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return *dir_fd >= 0 || errno == ENOENT ? 0
-                                           : fail_errno("cannot use %s as the pool's directory", self->dir);
+    self->fd = open(self->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return self->fd >= 0 || errno == ENOENT ? 0
+                                            : fail_errno("cannot use %s as the pool's directory", self->path);
 }
 
 /* A sync of a file goes up only as far as the pool's directory. */
@@ -39,89 +42,87 @@ sync_parent(const char *path)
 }
 
 int
-directory_make(struct launcher *self, int *dir_fd)
+directory_make(struct directory *self)
 {
     char path[PATH_MAX];
 
-    for (const char *end = self->dir; *end;) {
+    for (const char *end = self->path; *end;) {
         end = strchrnul(end + 1, '/');
-        (void) snprintf(path, sizeof path, "%.*s", (int) (end - self->dir), self->dir);
+        (void) snprintf(path, sizeof path, "%.*s", (int) (end - self->path), self->path);
         if (mkdir(path, 0777) == 0 ? !sync_parent(path) : errno != EEXIST)
             return fail_errno("cannot make the directory %s", path);
     }
 
-    int status = directory_open(self, dir_fd);
+    int status = directory_open(self);
 
-    return status == 0 && *dir_fd < 0 ? fail_os(ENOENT, "cannot make the directory %s", self->dir) : status;
+    return status == 0 && self->fd < 0 ? fail_os(ENOENT, "cannot make the directory %s", self->path) : status;
 }
 
 /* The workers inherit the lock. So if it is held and nobody answers, they are writing out an orphaned pool.
  */
 int
-directory_lock(struct launcher *self, int dir_fd)
+directory_lock(struct directory *self)
 {
     uint64_t deadline = clock_now() + OLD_POOL_PATIENCE_S * NS_PER_S;
 
-    self->lock_fd = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    self->lock_fd = openat(self->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (self->lock_fd < 0)
-        return fail_errno("cannot open %s", self->dir);
+        return fail_errno("cannot open %s", self->path);
     while (flock(self->lock_fd, LOCK_EX | LOCK_NB) != 0) {
         if (errno != EWOULDBLOCK)
-            return fail_errno("cannot lock %s", self->dir);
+            return fail_errno("cannot lock %s", self->path);
 
         /* Only an answer counts: a socket can outlive its launcher for a moment. */
         struct conversation conversation;
-        int status = protocol_order(&conversation, self->dir, ORDER_INSPECT);
+        int status = protocol_order(&conversation, self->path, ORDER_INSPECT);
 
         protocol_hang_up(&conversation);
         if (status != -ECONNREFUSED)
-            return fail(EBUSY, "a pool is already running in %s", self->dir);
+            return fail(EBUSY, "a pool is already running in %s", self->path);
         if (clock_now() > deadline)
             return fail(EBUSY,
                         "%s is still locked after %d s: by the workers of an earlier pool (see " LOG_NAME
                         "), or by another program",
-                        self->dir, OLD_POOL_PATIENCE_S);
+                        self->path, OLD_POOL_PATIENCE_S);
         clock_sleep(OLD_POOL_PAUSE_MS * NS_PER_MS);
     }
     return 0;
 }
 
 static int
-listen_on_socket(struct launcher *self, int dir_fd)
+listen_on_socket(struct directory *self)
 {
-    struct sockaddr_un address = protocol_address(dir_fd);
+    struct sockaddr_un address = protocol_address(self->fd);
     struct stat status;
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-    if (fstatat(dir_fd, SOCKET_NAME, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISSOCK(status.st_mode))
-        unlinkat(dir_fd, SOCKET_NAME, 0);
+    if (fstatat(self->fd, SOCKET_NAME, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISSOCK(status.st_mode))
+        unlinkat(self->fd, SOCKET_NAME, 0);
     if (fd < 0 || fchmod(fd, 0600) != 0 || bind(fd, (struct sockaddr *) &address, sizeof address) != 0) {
-        int error = fail_errno("cannot make %s/" SOCKET_NAME, self->dir);
+        int error = fail_errno("cannot make %s/" SOCKET_NAME, self->path);
 
         descriptor_close(&fd);
         return error;
     }
     self->listen_fd = fd;
-    return listen(fd, SOMAXCONN) == 0 ? 0 : fail_errno("cannot listen on %s/" SOCKET_NAME, self->dir);
+    return listen(fd, SOMAXCONN) == 0 ? 0 : fail_errno("cannot listen on %s/" SOCKET_NAME, self->path);
 }
 
 int
-directory_open_socket_and_log(struct launcher *self)
+directory_open_socket_and_log(struct directory *self, struct member *member)
 {
-    struct member *member = &self->pool.member;
-    int dir_fd = self->pool.storage.dir_fd;
-    int status = listen_on_socket(self, dir_fd);
+    int status = listen_on_socket(self);
 
     if (status < 0)
         return status;
-    member->log_fd = openat(dir_fd, LOG_NAME, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600);
-    return member->log_fd < 0 ? fail_errno("cannot open %s/" LOG_NAME, self->dir) : 0;
+    member->log_fd = openat(self->fd, LOG_NAME, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600);
+    return member->log_fd < 0 ? fail_errno("cannot open %s/" LOG_NAME, self->path) : 0;
 }
 
 void
-directory_remove_socket(struct launcher *self)
+directory_remove_socket(struct directory *self)
 {
     if (self->listen_fd >= 0)
-        unlinkat(self->pool.storage.dir_fd, SOCKET_NAME, 0);
+        unlinkat(self->fd, SOCKET_NAME, 0);
     descriptor_close(&self->listen_fd);
 }

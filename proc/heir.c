@@ -5,9 +5,11 @@
  * one robust mutex. Its holder works alone, and if it dies too the next starts again. Nothing here needs a
  * backend to be reclaimed: writes see past open edits, and take no lock that a backend could hold.
  */
-#include "proc/launcher_state.h"
+#include "proc/heir.h"
 
 #include "aio/serve.h"
+#include "proc/protocol.h"
+#include "proc/reclaim.h"
 
 #include <unistd.h>
 

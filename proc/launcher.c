@@ -3,9 +3,15 @@
  *
  * Once the workers are forked it only accepts, watches and reclaims. It takes no lock and does no I/O on
  * data, so nothing that another process does, or fails to do, can hold it up.
+ *
+ * Calls go one way: launcher.c, orders.c, stopping.c, children.c, then peers.c and directory.c.
  */
-#include "proc/launcher_state.h"
+#include "proc/launcher.h"
 
+#include "proc/orders.h"
+#include "proc/protocol.h"
+#include "proc/rings.h"
+#include "proc/stopping.h"
 #include "storage/witness.h"
 #include "storage/write_lock.h"
 
@@ -16,7 +22,10 @@
 #include <unistd.h>
 
 enum {
-    DISMISSAL_PATIENCE_MS = 5000
+    POLL_SIGNALS,
+    POLL_LOCKS,
+    POLL_LISTENER,
+    POLL_PEERS
 };
 
 /* Workers keep all of these blocked: a signal for the whole process group must not end them before us. */
@@ -32,12 +41,12 @@ take_signals(struct launcher *self)
     self->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     sigaddset(&signals, SIGPIPE);
     sigprocmask(SIG_BLOCK, &signals, NULL);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &self->caller_on_child);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &self->children.caller_on_child);
     return self->signal_fd < 0 ? fail_errno("cannot take signals") : 0;
 }
 
 static int
-check_launch(const struct launcher *self, const struct settings *settings, int dir_fd)
+check_launch(const struct launcher *self, const struct settings *settings)
 {
     int backends = self->launch->backends;
 
@@ -46,32 +55,38 @@ check_launch(const struct launcher *self, const struct settings *settings, int d
                     settings->max_backends);
     if (settings->private_pool && backends == 0)
         return fail(EINVAL, "nothing could attach to this pool: private=on is for pp_run and pinpool scan");
-    if (settings->private_pool && dir_fd < 0)
-        return fail_os(ENOENT, "cannot open %s", self->dir);
+    if (settings->private_pool && self->directory.fd < 0)
+        return fail_os(ENOENT, "cannot open %s", self->directory.path);
     return 0;
 }
 
 /* Does what can fail before it makes anything in the directory. */
 static int
-build_pool(struct launcher *self, int *dir_fd)
+build_pool(struct launcher *self)
 {
+    struct directory *directory = &self->directory;
     struct pool *pool = &self->pool;
     struct settings settings;
     int status;
 
-    if ((status = directory_open(self, dir_fd)) < 0 ||
-        (status = settings_load(&settings, *dir_fd, self->dir, self->launch->settings)) < 0 ||
-        (status = check_launch(self, &settings, *dir_fd)) < 0 ||
-        (*dir_fd >= 0 && !settings.private_pool && (status = directory_lock(self, *dir_fd)) < 0))
+    if ((status = protocol_directory(&directory->path)) < 0 || (status = directory_open(directory)) < 0 ||
+        (status = settings_load(&settings, directory->fd, directory->path, self->launch->settings)) < 0 ||
+        (status = check_launch(self, &settings)) < 0 ||
+        (directory->fd >= 0 && !settings.private_pool && (status = directory_lock(directory)) < 0) ||
+        (status = pool_create(pool, &settings, self->launch->settings)) < 0)
         return status;
-    self->segment_fd = pool_create(pool, &settings, self->launch->settings);
-    if (self->segment_fd < 0)
-        return self->segment_fd;
-    if ((status = children_make_rings(self)) < 0 || (status = witness_open_sockets(&pool->storage)) < 0 ||
-        (status = write_locks_init(&pool->storage)) < 0 || (status = peers_init(self)) < 0 ||
-        (*dir_fd < 0 &&
-         ((status = directory_make(self, dir_fd)) < 0 || (status = directory_lock(self, *dir_fd)) < 0)))
+    self->peers.segment_fd = status;
+    if ((status = rings_make(pool, (uint32_t) self->launch->backends, &self->ring_refusal)) < 0 ||
+        (status = witness_open_sockets(&pool->storage)) < 0 ||
+        (status = write_locks_init(&pool->storage)) < 0 || (status = peers_init(&self->peers)) < 0)
         return status;
+    self->polls = calloc(POLL_PEERS + (size_t) POLLS_PER_PEER * self->peers.capacity, sizeof *self->polls);
+    if (!self->polls)
+        return fail_os(ENOMEM, "cannot start the pool");
+    if (directory->fd < 0 &&
+        ((status = directory_make(directory)) < 0 || (status = directory_lock(directory)) < 0))
+        return status;
+    pool->storage.dir_fd = directory->fd;
     return take_signals(self);
 }
 
@@ -95,7 +110,7 @@ open_pool(struct launcher *self)
 {
     struct member *member = &self->pool.member;
     cpu_set_t processors;
-    int status = member->settings.private_pool ? 0 : directory_open_socket_and_log(self);
+    int status = member->settings.private_pool ? 0 : directory_open_socket_and_log(&self->directory, member);
 
     if (status < 0)
         return status;
@@ -110,73 +125,13 @@ open_pool(struct launcher *self)
     lifeline_hold(&member->roster->gate);
     self->holds_lifelines = true;
 
-    status = children_start_workers(self);
+    status = children_start_workers(&self->children);
     if (status < 0)
         return status;
     log_start(self);
     if (self->launch->on_ready)
         self->launch->on_ready(self->launch->arg);
-    return children_start_backends(self);
-}
-
-static void
-dismiss_workers(struct launcher *self)
-{
-    self->stage = STAGE_DISMISSING;
-    self->restart_after = NO_DEADLINE;
-    self->kill_after = clock_after_ms(DISMISSAL_PATIENCE_MS);
-    word_publish(&self->pool.member.roster->dismissed, DISMISSED_BY_LAUNCHER);
-    wake_everyone(&self->pool.member);
-}
-
-void
-launcher_stop(struct launcher *self, bool immediate)
-{
-    struct pool *pool = &self->pool;
-
-    if (self->stage == STAGE_OPEN) {
-        lifeline_drop(&pool->member.roster->gate);
-        pool_finish_closing(pool);
-    }
-    if (immediate && self->stage != STAGE_DISMISSING) {
-        member_log(&pool->member, "stopping at once; dirty pages are dropped");
-        self->dropped_pages = true;
-        dismiss_workers(self);
-    } else if (self->stage == STAGE_OPEN || self->stage == STAGE_KEEPING_PAGES) {
-        member_log(&pool->member, "stopping");
-        self->stage = STAGE_WRITING_OUT;
-        self->last_checkpoint = checkpoint_request(&pool->member, pool->board);
-    }
-}
-
-static bool
-backends_are_done(const struct launcher *self)
-{
-    return self->launch->backends > 0 && self->running_backends == 0;
-}
-
-static void
-finish_writing_out(struct launcher *self)
-{
-    /* Until it has ended, a truncate or the like needs its worker replaced if that dies. */
-    if (call_any_begun(&self->pool.aio)) {
-        self->look_again_at = clock_after_ms(1);
-        return;
-    }
-
-    int status = checkpoint_outcome(self->pool.board);
-
-    /* pp_run has to return. Anyone else can free some space, and ask again. */
-    if (status < 0 && self->pool.board->pages_left && !backends_are_done(self)) {
-        error_format("%s; the pool is closed and keeps its pages: remove the cause, and stop it again",
-                     error_message());
-        member_log(&self->pool.member, "%s", error_message());
-        peers_answer_stops(self, status);
-        self->stage = STAGE_KEEPING_PAGES;
-        return;
-    }
-    first_error_note(&self->outcome, status);
-    dismiss_workers(self);
+    return children_start_backends(&self->children);
 }
 
 static void
@@ -186,46 +141,55 @@ handle_signals(struct launcher *self)
 
     while (read(self->signal_fd, &signal, sizeof signal) == sizeof signal)
         if (signal.ssi_signo != SIGCHLD && signal.ssi_signo != SIGUSR1)
-            launcher_stop(self, false);
-    children_reap(self, false);
+            stopping_begin(self, false);
+    children_reap(&self->children, false);
 }
 
 static void
-await_events(struct launcher *self)
+await_events(struct launcher *self, uint64_t deadline)
 {
-    uint64_t deadline = min_u64(min_u64(self->restart_after, self->kill_after), self->look_again_at);
-    nfds_t count = peers_prepare_poll(self, &deadline);
+    struct pollfd *polls = self->polls;
+    nfds_t count = POLL_PEERS + peers_prepare_poll(&self->peers, polls + POLL_PEERS, &deadline);
+    bool has_room = self->peers.count < self->peers.capacity;
     uint64_t now = clock_now();
     struct timespec timeout = clock_timespec(deadline > now ? deadline - now : 0);
 
-    self->polls[POLL_SIGNALS] = (struct pollfd){.fd = self->signal_fd, .events = POLLIN};
-    self->polls[POLL_LOCKS] =
-        (struct pollfd){.fd = write_locks_socket(&self->pool.storage), .events = POLLIN};
-    ppoll(self->polls, count, deadline == NO_DEADLINE ? NULL : &timeout, NULL);
+    polls[POLL_SIGNALS] = (struct pollfd){.fd = self->signal_fd, .events = POLLIN};
+    polls[POLL_LOCKS] = (struct pollfd){.fd = write_locks_socket(&self->pool.storage), .events = POLLIN};
+    polls[POLL_LISTENER] = (struct pollfd){.fd = has_room ? self->directory.listen_fd : -1, .events = POLLIN};
+    ppoll(polls, count, deadline == NO_DEADLINE ? NULL : &timeout, NULL);
+}
+
+static void
+handle_events(struct launcher *self)
+{
+    if (self->polls[POLL_SIGNALS].revents)
+        handle_signals(self);
+    if (self->polls[POLL_LOCKS].revents)
+        write_locks_serve(&self->pool.storage);
+    /* Deaths come first, so that their slots are there for those who attach. */
+    peers_handle_poll(&self->peers, self->polls + POLL_PEERS);
+    orders_serve(self);
+    if (self->polls[POLL_LISTENER].revents)
+        peers_accept(&self->peers, self->directory.listen_fd);
+}
+
+/* All that goes by the clock or by shared memory. Each part says when it next wants a turn. */
+static uint64_t
+tend(struct launcher *self)
+{
+    uint64_t deadline = stopping_advance(self);
+
+    return min_u64(deadline, children_tend(&self->children));
 }
 
 static void
 supervise(struct launcher *self)
 {
-    while (self->stage != STAGE_DISMISSING || children_has_workers(self)) {
-        await_events(self);
-        if (self->polls[POLL_SIGNALS].revents)
-            handle_signals(self);
-        if (self->polls[POLL_LOCKS].revents)
-            write_locks_serve(&self->pool.storage);
-        peers_handle_poll(self);
-        self->look_again_at = NO_DEADLINE;
-        peers_answer_checkpoints(self);
-        if (clock_now() >= self->restart_after && children_start_workers(self) < 0)
-            member_log(&self->pool.member, "%s", error_message());
-        if (backends_are_done(self))
-            launcher_stop(self, false);
-        if (self->stage == STAGE_WRITING_OUT && word_load(&self->pool.board->done) >= self->last_checkpoint)
-            finish_writing_out(self);
-        if (clock_now() >= self->kill_after) {
-            children_kill_workers(self);
-            self->kill_after = NO_DEADLINE;
-        }
+    for (uint64_t deadline = tend(self);
+         self->stage != STAGE_DISMISSING || children_has_workers(&self->children); deadline = tend(self)) {
+        await_events(self, deadline);
+        handle_events(self);
     }
     member_log(&self->pool.member,
                self->outcome.status < 0 ? "pool stopped after a failure" : "pool stopped");
@@ -233,30 +197,30 @@ supervise(struct launcher *self)
 
 /* A new pool can start in the directory by the time that anyone hears of this one's end. */
 static void
-tear_down(struct launcher *self, int dir_fd)
+tear_down(struct launcher *self)
 {
     struct pool *pool = &self->pool;
 
-    directory_remove_socket(self);
-    if (self->segment_fd >= 0)
+    directory_remove_socket(&self->directory);
+    if (pool->segment.base)
         write_locks_free(&pool->storage);
-    descriptor_close(&self->lock_fd);
-    if (self->peer_count > 0)
-        peers_answer_stops(self, first_error_raise(&self->outcome));
-    peers_free(self);
+    descriptor_close(&self->directory.lock_fd);
+    if (self->peers.count > 0)
+        stopping_answer(self, first_error_raise(&self->outcome));
+    peers_free(&self->peers);
+    free(self->polls);
     if (self->holds_lifelines) {
-        children_reap(self, true);
+        children_reap(&self->children, true);
         lifeline_drop(&pool->member.slots[pool->member.slot].lifeline);
     }
-    if (self->segment_fd >= 0) {
-        children_free_rings(self);
+    if (pool->segment.base) {
+        rings_free(pool);
         witness_close_sockets(&pool->storage);
         descriptor_close(&pool->member.log_fd);
         segment_unmap(&pool->segment);
     }
-    descriptor_close(&self->segment_fd);
     descriptor_close(&self->signal_fd);
-    descriptor_close(&dir_fd);
+    descriptor_close(&self->directory.fd);
 }
 
 int
@@ -264,38 +228,37 @@ launcher_run(const struct launch *launch)
 {
     struct launcher self = {
         .launch = launch,
-        .dir = launch->dir,
-        .segment_fd = -1,
-        .lock_fd = -1,
-        .listen_fd = -1,
+        .directory = {.path = launch->dir, .fd = -1, .lock_fd = -1, .listen_fd = -1},
+        .peers = {.pool = &self.pool, .segment_fd = -1},
+        .children = {.launch = launch,
+                     .pool = &self.pool,
+                     .peers = &self.peers,
+                     .directory = &self.directory,
+                     .signal_fd = &self.signal_fd,
+                     .restart_after = NO_DEADLINE,
+                     .kill_after = NO_DEADLINE},
         .signal_fd = -1,
-        .restart_after = NO_DEADLINE,
-        .look_again_at = NO_DEADLINE,
-        .kill_after = NO_DEADLINE,
     };
+    struct rlimit *files = &self.children.caller_files;
     sigset_t too_large;
-    int dir_fd = -1;
 
     /* Going over RLIMIT_FSIZE should be an error like any other, here and in the workers. */
     sigemptyset(&too_large);
     sigaddset(&too_large, SIGXFSZ);
-    sigprocmask(SIG_BLOCK, &too_large, &self.caller_mask);
-    getrlimit(RLIMIT_NOFILE, &self.caller_files);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){self.caller_files.rlim_max, self.caller_files.rlim_max});
+    sigprocmask(SIG_BLOCK, &too_large, &self.children.caller_mask);
+    getrlimit(RLIMIT_NOFILE, files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files->rlim_max, files->rlim_max});
 
-    int status = protocol_directory(&self.dir);
+    int status = build_pool(&self);
 
-    if (status == 0)
-        status = build_pool(&self, &dir_fd);
-    self.pool.storage.dir_fd = dir_fd;
     if (status == 0)
         status = open_pool(&self);
     first_error_note(&self.outcome, status);
     if (status < 0 && self.holds_lifelines)
-        launcher_stop(&self, self.running_backends == 0);
+        stopping_begin(&self, self.children.running_backends == 0);
     if (self.holds_lifelines)
         supervise(&self);
-    tear_down(&self, dir_fd);
+    tear_down(&self);
     status = first_error_raise(&self.outcome);
-    return status < 0 ? status : self.failed_backends;
+    return status < 0 ? status : self.children.failed_backends;
 }

@@ -1,0 +1,50 @@
+/*
+ * children.h - the processes that the launcher forks: workers, and pp_run's backends.
+ *
+ * Nothing here knows one kind of worker from another. Every slot between the backends' and the launcher's
+ * is kept filled, with the role that member_worker_role() gives it.
+ */
+#ifndef PROC_CHILDREN_H
+#define PROC_CHILDREN_H
+
+#include "proc/directory.h"
+#include "proc/launcher.h"
+#include "proc/peers.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+struct children {
+    const struct launch *launch;
+    struct pool *pool;
+
+    /* What a child closes. */
+    struct peers *peers;
+    struct directory *directory;
+    int *signal_fd;
+
+    /* What forked backends get back. */
+    sigset_t caller_mask;
+    struct sigaction caller_on_child;
+    struct rlimit caller_files;
+
+    pid_t workers[MAX_OWN_SLOTS]; /* by slot, from max_backends on; 0 if there is none */
+    uint64_t restart_after, kill_after;
+    int running_backends, failed_backends;
+};
+
+/* Forks one worker into a free slot. Only those in slots below the launcher's are replaced when they end. */
+int children_start_worker(struct children *self, uint32_t slot, enum role role);
+/* Forks those that are missing. */
+int children_start_workers(struct children *self);
+int children_start_backends(struct children *self);
+
+/* Replaces workers, or kills dismissed ones, if it is time. Returns when to call it again. */
+uint64_t children_tend(struct children *self);
+/* Collects those that have ended; with `wait`, waits for them all. */
+void children_reap(struct children *self, bool wait);
+/* Tells the workers to exit. */
+void children_dismiss(struct children *self);
+bool children_has_workers(const struct children *self);
+
+#endif

@@ -1,0 +1,125 @@
+/* orders.c - what the launcher does for each request. A new one is a name in protocol.h, and a row here. */
+#include "proc/orders.h"
+
+#include "proc/protocol.h"
+#include "proc/stopping.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+struct asker {
+    struct peer *peer;
+    pid_t pid; /* 0 if it is not in our pid namespace */
+};
+
+static int
+attach(struct launcher *self, const struct asker *asker)
+{
+    int lease = peers_admit(&self->peers, asker->peer, ROLE_ATTACHED, asker->pid);
+
+    if (lease < 0)
+        return lease;
+    peer_reply(asker->peer, 0, (int[]){self->peers.segment_fd, lease}, 2);
+    close(lease);
+    return 0;
+}
+
+static int
+inspect(struct launcher *self, const struct asker *asker)
+{
+    int fd = descriptor_reopen(self->peers.segment_fd, O_RDONLY);
+
+    if (fd < 0)
+        return fail_errno("the launcher cannot share the pool");
+    peer_reply(asker->peer, 0, &fd, 1);
+    close(fd);
+    return 0;
+}
+
+static int
+checkpoint(struct launcher *self, const struct asker *asker)
+{
+    asker->peer->checkpoint = checkpoint_request(&self->pool.member, self->pool.board);
+    return 0;
+}
+
+static int
+stop(struct launcher *self, const struct asker *asker)
+{
+    stopping_begin(self, false);
+    asker->peer->awaits_stop = true;
+    asker->peer->wants_pages_saved = true;
+    return 0;
+}
+
+static int
+stop_at_once(struct launcher *self, const struct asker *asker)
+{
+    stopping_begin(self, true);
+    asker->peer->awaits_stop = true;
+    return 0;
+}
+
+static const struct order_kind {
+    /* Replies, or notes what the peer is to wait for. A failure that it returns becomes the reply. */
+    int (*obey)(struct launcher *self, const struct asker *asker);
+    bool needs_same_version;
+    bool needs_open_pool;
+} kinds[] = {
+    [ORDER_ATTACH] = {attach, .needs_same_version = true, .needs_open_pool = true},
+    [ORDER_INSPECT] = {inspect, .needs_same_version = true},
+    [ORDER_CHECKPOINT] = {checkpoint, .needs_open_pool = true},
+    [ORDER_STOP] = {.obey = stop},
+    [ORDER_STOP_IMMEDIATE] = {.obey = stop_at_once},
+};
+
+static int
+obey(struct launcher *self, struct peer *peer, struct order_message message)
+{
+    const struct order_kind *kind =
+        message.order < sizeof kinds / sizeof *kinds ? &kinds[message.order] : NULL;
+    struct ucred who = {.uid = (uid_t) -1};
+
+    getsockopt(peer->socket, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){sizeof who});
+    if (who.uid != geteuid() && who.uid != 0)
+        return fail(EACCES, "the pool belongs to another user");
+    if (!kind || (kind->needs_same_version && message.version != PROTOCOL_VERSION))
+        return fail(EPROTO, "the pool's launcher is from another pinpool (" PP_VERSION ")");
+    if (kind->needs_open_pool && self->stage != STAGE_OPEN)
+        return member_fail_closed(&self->pool.member);
+    return kind->obey(self, &(struct asker){peer, who.pid});
+}
+
+static void
+take_order(struct launcher *self, struct peer *peer)
+{
+    struct order_message message = {0};
+    int fds[MESSAGE_FDS];
+    ssize_t length = message_receive(peer->socket, &message, sizeof message, fds, MSG_DONTWAIT);
+    int status = 0;
+
+    peer->pidfd = fds[0];
+    if (length < 0 && errno == EMFILE)
+        status = fail_os(EMFILE, "the launcher cannot take another backend");
+    else if (length != sizeof message || peer->checkpoint || peer->awaits_stop)
+        peer_close(peer);
+    else
+        status = obey(self, peer, message);
+    if (status < 0)
+        peer_reply(peer, status, NULL, 0);
+    descriptor_close(&fds[1]);
+}
+
+void
+orders_serve(struct launcher *self)
+{
+    const struct checkpoint_board *board = self->pool.board;
+
+    for (struct peer *peer = self->peers.list; peer < self->peers.list + self->peers.count; peer++) {
+        if (peer->has_spoken)
+            take_order(self, peer);
+        if (peer->checkpoint && peer->checkpoint <= word_load(&board->done))
+            peer_reply(peer, checkpoint_outcome(board), NULL, 0);
+    }
+}
