@@ -9,10 +9,12 @@
 #include <string.h>
 #include <xxhash.h>
 
-static bool
-is_all_zeros(const unsigned char *page, size_t page_bytes)
+bool
+page_is_all_zeros(const void *page, size_t page_bytes)
 {
-    return page[0] == 0 && memcmp(page, page + 1, page_bytes - 1) == 0;
+    const unsigned char *bytes = page;
+
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, page_bytes - 1) == 0;
 }
 
 /* In the byte order of the disk. */
@@ -41,7 +43,7 @@ const char *
 page_check(unsigned format, const void *page, size_t page_bytes, uint64_t block)
 {
     /* In both formats, zeros are a page that was allocated and never written. */
-    if (!(format & (PP_CHECKSUM | PP_POSTGRES)) || is_all_zeros(page, page_bytes))
+    if (!(format & (PP_CHECKSUM | PP_POSTGRES)) || page_is_all_zeros(page, page_bytes))
         return NULL;
     if (format & PP_POSTGRES)
         return postgres_page_check(page, (uint32_t) block);

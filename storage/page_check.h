@@ -2,6 +2,7 @@
 #ifndef STORAGE_PAGE_CHECK_H
 #define STORAGE_PAGE_CHECK_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,6 +17,8 @@ enum {
  * with it, as a constant string. Never writes to the page, which is aligned to 64 bytes.
  */
 const char *page_check(unsigned format, const void *page, size_t page_bytes, uint64_t block);
+
+bool page_is_all_zeros(const void *page, size_t page_bytes);
 
 /* Puts the PP_CHECKSUM trailer into the page's last bytes. */
 void page_seal(void *page, size_t page_bytes, uint64_t block);

@@ -110,22 +110,52 @@ postgres_page_checksum(const void *page, uint32_t block)
     return (uint16_t) ((fold_page_fastest(page) ^ block) % UINT16_MAX + 1);
 }
 
-const char *
-postgres_page_check(const void *page, uint32_t block)
+static struct page_header
+header_of(const void *page)
 {
     struct page_header header;
 
     memcpy(&header, page, sizeof header);
+    return header;
+}
+
+uint16_t
+postgres_page_stored_checksum(const void *page)
+{
+    return header_of(page).checksum;
+}
+
+bool
+postgres_page_is_unused(const void *page)
+{
+    return header_of(page).upper == 0;
+}
+
+const char *
+postgres_page_check_header(const void *page)
+{
+    struct page_header header = header_of(page);
+
     if (header.upper == 0)
         return "the header says the page is unused, but it is not all zeros";
     if (header.size_and_version != (POSTGRES_PAGE_BYTES | LAYOUT_VERSION))
         return "the header is not that of an 8kB PostgreSQL page";
-    if (header.checksum != 0 && header.checksum != postgres_page_checksum(page, block))
-        return "wrong checksum";
     if (header.flags & ~KNOWN_FLAGS)
         return "the header has unknown flags";
     if (header.lower < sizeof header || header.lower > header.upper || header.upper > header.special ||
         header.special > POSTGRES_PAGE_BYTES || header.special % SPECIAL_ALIGNMENT != 0)
         return "the header has impossible offsets";
     return NULL;
+}
+
+const char *
+postgres_page_check(const void *page, uint32_t block)
+{
+    struct page_header header = header_of(page);
+    bool has_checksum = header.checksum != 0 && header.upper != 0 &&
+                        header.size_and_version == (POSTGRES_PAGE_BYTES | LAYOUT_VERSION);
+
+    if (has_checksum && header.checksum != postgres_page_checksum(page, block))
+        return "wrong checksum";
+    return postgres_page_check_header(page);
 }

@@ -3,22 +3,21 @@
  * Backends claim the list's blocks a chunk at a time, so each block is read once and all end together.
  */
 #include "cli/scan/scan.h"
+#include "storage/postgres_page.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <unistd.h>
 
 enum {
     CHUNK_BLOCKS = 256,
-    EXPLAINED_BAD_PAGES = 20,
-    PROGRESS_INTERVAL_NS = 100 * 1000 * 1000
+    EXPLAINED_BAD_PAGES = 20
 };
 
 struct scanner {
     struct scan *scan;
     struct scan_share share; /* copied out at the end, since neighbours' shares have cache lines in common */
     bool draws_progress;
-    uint64_t progress_drawn_ns;
+    struct progress progress;
 
     size_t page_bytes;
     uint64_t file_bytes;
@@ -26,13 +25,6 @@ struct scanner {
     uint64_t next, chunk_end; /* places in the list */
     struct block_cursor cursor;
 };
-
-void
-scan_abandon(struct scan *scan, const char *message)
-{
-    if (AO_fetch_and_add1(&scan->failures) == 0)
-        (void) snprintf(scan->failure, sizeof scan->failure, "%s", message);
-}
 
 static pp_block
 next_block(void *arg, void *extra)
@@ -42,7 +34,7 @@ next_block(void *arg, void *extra)
 
     (void) extra;
     if (scanner->next == scanner->chunk_end) {
-        if (AO_load(&scan->failures))
+        if (AO_load(&scan->failure.count))
             return PP_END;
         scanner->next = AO_fetch_and_add(&scan->blocks_claimed, CHUNK_BLOCKS);
         scanner->chunk_end = scanner->next + CHUNK_BLOCKS;
@@ -55,18 +47,10 @@ next_block(void *arg, void *extra)
 static void
 note_chunk_done(struct scanner *scanner)
 {
-    double done = (double) (AO_fetch_and_add(&scanner->scan->pages_done, CHUNK_BLOCKS) + CHUNK_BLOCKS);
+    uint64_t done = AO_fetch_and_add(&scanner->scan->pages_done, CHUNK_BLOCKS) + CHUNK_BLOCKS;
 
-    if (!scanner->draws_progress)
-        return;
-
-    uint64_t now_ns = monotonic_ns();
-    double seconds = (double) (now_ns - scanner->share.started_ns) / 1e9;
-
-    if (now_ns - scanner->progress_drawn_ns < PROGRESS_INTERVAL_NS)
-        return;
-    scanner->progress_drawn_ns = now_ns;
-    scan_show_progress(done / (double) scanner->total_blocks, done * (double) scanner->page_bytes / seconds);
+    if (scanner->draws_progress)
+        progress_draw(&scanner->progress, done);
 }
 
 static void
@@ -81,16 +65,26 @@ count_page(struct scanner *scanner, pp_block block)
 }
 
 static int
-count_rows(struct scanner *scanner, const pp_page *pinned)
+fail_page(const struct scanner *scanner, pp_block block, const char *problem)
+{
+    return fail(EBADMSG, "%s: block %" PRIu64 ": %s", scanner->scan->target.path, block, problem);
+}
+
+static int
+count_rows(struct scanner *scanner, pp_block block, const void *bytes)
 {
     uint64_t *figures = scanner->share.figures;
     struct heap_page page;
-    const char *problem = heap_page_read(pinned->data, &page);
+    const char *problem = heap_page_read(bytes, &page);
     unsigned live = 0;
     unsigned dead = 0;
 
+    if (scanner->scan->relation.checksums == CHECKSUMS_ON && !page.is_unused && !page.has_checksum) {
+        figures[SCAN_PAGES_WITHOUT_CHECKSUM]++;
+        problem = "wrong checksum: it is 0, though checksums are in use";
+    }
     if (problem)
-        return fail(EBADMSG, "%s: block %" PRIu64 ": %s", scanner->scan->target.path, pinned->block, problem);
+        return fail_page(scanner, block, problem);
     for (unsigned i = 0; i < page.item_count; i++) {
         live += page.items[i].state == HEAP_LIVE;
         dead += page.items[i].state == HEAP_DEAD;
@@ -104,6 +98,21 @@ count_rows(struct scanner *scanner, const pp_page *pinned)
     return 0;
 }
 
+/* The pool has refused the page, perhaps only for a checksum from before they were turned off. */
+static int
+count_rows_despite_checksum(struct scanner *scanner, pp_block block)
+{
+    _Alignas(64) unsigned char page[HEAP_PAGE_BYTES];
+    int status = relation_read_page(&scanner->scan->relation, block, page);
+
+    if (status < 0)
+        return status;
+
+    const char *problem = postgres_page_check_header(page);
+
+    return problem ? fail_page(scanner, block, problem) : count_rows(scanner, block, page);
+}
+
 static int
 record_bad_page(struct scan *scan, pp_block block)
 {
@@ -111,7 +120,7 @@ record_bad_page(struct scan *scan, pp_block block)
 
     if (nth <= EXPLAINED_BAD_PAGES) {
         if (scan->shows_progress)
-            scan_hide_progress();
+            progress_hide();
         print_note("%s",
                    nth < EXPLAINED_BAD_PAGES ? pp_errmsg() : "more pages are bad: the report lists all");
     }
@@ -131,8 +140,10 @@ read_stream(struct scanner *scanner, pp_stream *stream)
         if (status == 0)
             return 0;
         if (status == 1) {
-            status = scanner->scan->format & PP_POSTGRES ? count_rows(scanner, &page) : 0;
+            status = scanner->scan->format & PP_POSTGRES ? count_rows(scanner, block, page.data) : 0;
             (void) pp_release(&page);
+        } else if (status == -EBADMSG && scanner->scan->relation.checksums == CHECKSUMS_OFF) {
+            status = count_rows_despite_checksum(scanner, block);
         }
         if (status == -EBADMSG || status == -EIO)
             status = record_bad_page(scanner->scan, block);
@@ -204,6 +215,9 @@ scan_file(struct scanner *scanner, pp_backend *backend)
         return status;
 
     share->started_ns = monotonic_ns();
+    scanner->progress = (struct progress){.total_pages = scanner->total_blocks,
+                                          .page_bytes = scanner->page_bytes,
+                                          .started_ns = share->started_ns};
     status = read_stream(scanner, stream);
     share->ended_ns = monotonic_ns();
 
@@ -224,7 +238,7 @@ scan_backend_run(pp_backend *backend, int index, void *arg)
     int status = scan_file(&scanner, backend);
 
     if (status < 0)
-        scan_abandon(scan, pp_errmsg());
+        scan_abandon(&scan->failure, pp_errmsg());
     if (index == 0)
         scan->page_bytes = scanner.page_bytes;
     scan->shares[index] = scanner.share;

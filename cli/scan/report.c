@@ -1,12 +1,10 @@
-/* report.c - what a scan prints: its progress, and its result as text or JSON. */
+/* report.c - what a scan prints: the result for one file, as text or JSON. */
 #include "cli/scan/scan.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-
-#define ERASE_LINE "\r\033[K"
 
 struct result {
     uint64_t figures[SCAN_FIGURES];
@@ -15,23 +13,8 @@ struct result {
     double mean_read_bytes;
     pp_block *bad_blocks; /* sorted */
     size_t bad_count;
+    const char *doubt; /* from relation_doubt() */
 };
-
-void
-scan_show_progress(double fraction, double bytes_per_second)
-{
-    static const char bar[] = "##############################";
-    int width = sizeof bar - 1;
-
-    (void) fprintf(stderr, ERASE_LINE "[%-*.*s] %3.0f%%  %s/s", width, (int) (fraction * width), bar,
-                   fraction * 100, format_bytes(bytes_per_second).text);
-}
-
-void
-scan_hide_progress(void)
-{
-    (void) fputs(ERASE_LINE, stderr);
-}
 
 static void
 add_up_shares(const struct scan *scan, struct result *result)
@@ -82,7 +65,7 @@ map_bad_blocks(const struct scan *scan, struct result *result)
 static bool
 count_is_exact(const struct result *result)
 {
-    return result->figures[SCAN_UNDECIDED_ROWS] == 0 && result->bad_count == 0;
+    return result->figures[SCAN_UNDECIDED_ROWS] == 0 && result->bad_count == 0 && !result->doubt;
 }
 
 /* ---- Text ---- */
@@ -107,12 +90,16 @@ print_bad_pages(const struct result *result)
 }
 
 static void
-print_checksums(const uint64_t figures[SCAN_FIGURES])
+print_checksums(const struct relation *relation, const uint64_t figures[SCAN_FIGURES])
 {
     uint64_t with = figures[SCAN_PAGES_WITH_CHECKSUM];
     uint64_t without = figures[SCAN_PAGES_WITHOUT_CHECKSUM];
 
-    if (with > 0 && without > 0)
+    if (relation->checksums == CHECKSUMS_OFF)
+        printf("checksums  off: the cluster has no checksums, so only the pages' structure was checked\n");
+    else if (relation->checksums == CHECKSUMS_ON && without > 0)
+        printf("checksums  right on %" PRIu64 " pages, and missing from %" PRIu64 " pages\n", with, without);
+    else if (with > 0 && without > 0)
         printf("checksums  missing from %" PRIu64 " pages: that is damage, unless the cluster has them off\n",
                without);
     else if (without > 0)
@@ -164,8 +151,10 @@ print_as_text(const struct scan *scan, const struct result *result)
     if (scan->format & (PP_POSTGRES | PP_CHECKSUM) || result->bad_count > 0)
         print_bad_pages(result);
     if (scan->format & PP_POSTGRES) {
-        print_checksums(figures);
+        print_checksums(&scan->relation, figures);
         print_rows(result);
+        if (result->doubt)
+            printf("server     %s\n", result->doubt);
     }
 }
 
@@ -188,6 +177,7 @@ set_postgres_members(json_t *object, const struct result *result)
            set_number(object, "live_rows", figures[SCAN_LIVE_ROWS]) ||
            set_number(object, "dead_rows", figures[SCAN_DEAD_ROWS]) ||
            set_number(object, "undecided_rows", figures[SCAN_UNDECIDED_ROWS]) ||
+           json_object_set_new(object, "at_rest", json_boolean(!result->doubt)) ||
            json_object_set_new(object, "exact", json_boolean(count_is_exact(result)));
 }
 
@@ -229,7 +219,7 @@ result_to_json(const struct scan *scan, const struct result *result)
 int
 scan_report(const struct scan *scan)
 {
-    struct result result = {0};
+    struct result result = {.doubt = relation_doubt(&scan->relation)};
     int code = EXIT_OK;
 
     add_up_shares(scan, &result);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -16,37 +17,6 @@ enum {
     OPTION_SEGMENTED,
     OPTION_BLOCKS
 };
-
-/* ---- A private pool ---- */
-
-static void
-run_private_pool(struct scan *scan)
-{
-    const char **given = scan->arguments->settings;
-    char max_backends[32];
-    size_t count = 0;
-
-    while (given[count])
-        count++;
-
-    const char **settings = calloc(count + 3, sizeof *settings);
-
-    if (!settings) {
-        scan_abandon(scan, "no memory for the settings");
-        return;
-    }
-    /* The last duplicate wins: the user may change the first, but not the last. */
-    (void) snprintf(max_backends, sizeof max_backends, "max_backends=%d", scan->backends);
-    settings[0] = max_backends;
-    memcpy(settings + 1, given, count * sizeof *settings);
-    settings[count + 1] = "private=on";
-
-    int status = pp_run(scan->target.dir, settings, scan->backends, scan_backend_run, scan);
-
-    if (status != 0)
-        scan_abandon(scan, status < 0 ? pp_errmsg() : "a backend was killed");
-    free(settings);
-}
 
 /* ---- A running pool ---- */
 
@@ -109,7 +79,7 @@ run_attached(struct scan *scan)
             status = fail_os(code, "cannot start a thread");
     }
     if (status < 0)
-        scan_abandon(scan, pp_errmsg());
+        scan_abandon(&scan->failure, pp_errmsg());
 
     for (int i = 0; i < started; i++)
         (void) pthread_join(threads[i].id, NULL);
@@ -127,13 +97,18 @@ run_and_report(struct scan *scan)
         return print_failure("cannot keep a list of bad pages: %s", strerror(errno));
 
     if (scan->target.is_private)
-        run_private_pool(scan);
+        private_pool_run(&(struct private_pool){.dir = scan->target.dir,
+                                                .given = scan->arguments->settings,
+                                                .backends = scan->backends,
+                                                .fn = scan_backend_run,
+                                                .arg = scan},
+                         &scan->failure);
     else
         run_attached(scan);
     if (scan->shows_progress)
-        scan_hide_progress();
+        progress_hide();
 
-    int code = scan->failures ? print_failure("%s", scan->failure) : scan_report(scan);
+    int code = scan->failure.count ? print_failure("%s", scan->failure.message) : scan_report(scan);
 
     close(scan->bad_blocks_fd);
     return code;
@@ -144,14 +119,13 @@ plan_and_run(struct scan *scan, const struct arguments *arguments)
 {
     const char *const *options = arguments->options;
 
-    if (options[OPTION_POSTGRES] && (options[OPTION_CHECKSUM] || options[OPTION_SEGMENTED]))
-        return print_misuse(arguments->command,
-                            "--postgres has its own checksums and segments: drop --checksum and --segmented");
     if (block_list_parse(options[OPTION_BLOCKS] ? options[OPTION_BLOCKS] : "0-", &scan->blocks) < 0)
         return print_misuse(arguments->command, "%s", pp_errmsg());
     if (scan_target_find(arguments, options[OPTION_POSTGRES] != NULL, &scan->target) < 0)
         return print_pool_failure();
 
+    if (options[OPTION_POSTGRES])
+        relation_examine(&scan->relation, &scan->target, arguments->operands[0]);
     scan->arguments = arguments;
     scan->format = (options[OPTION_POSTGRES] ? PP_POSTGRES : 0) |
                    (options[OPTION_CHECKSUM] ? PP_CHECKSUM : 0) |
@@ -161,7 +135,7 @@ plan_and_run(struct scan *scan, const struct arguments *arguments)
 }
 
 static int
-run_scan(const struct arguments *arguments)
+scan_one_file(const struct arguments *arguments)
 {
     int backends = arguments->jobs ? arguments->jobs : 1;
     size_t bytes = sizeof(struct scan) + (size_t) backends * sizeof(struct scan_share);
@@ -178,18 +152,41 @@ run_scan(const struct arguments *arguments)
     return code;
 }
 
+static int
+run_scan(const struct arguments *arguments)
+{
+    const char *const *options = arguments->options;
+    struct stat status;
+
+    if (options[OPTION_POSTGRES] && (options[OPTION_CHECKSUM] || options[OPTION_SEGMENTED]))
+        return print_misuse(arguments->command,
+                            "--postgres has its own checksums and segments: drop --checksum and --segmented");
+    if (!options[OPTION_POSTGRES] || stat(arguments->operands[0], &status) != 0 || !S_ISDIR(status.st_mode))
+        return scan_one_file(arguments);
+    if (arguments->dir_given)
+        return print_misuse(arguments->command, "a whole cluster is read through a private pool: drop -D");
+    if (options[OPTION_BLOCKS])
+        return print_misuse(arguments->command,
+                            "--blocks is for one relation: name its file, or drop --blocks");
+    return scan_cluster(arguments);
+}
+
 const struct command scan_command = {
     .name = "scan",
     .summary = "read a file through a pool, and verify its pages",
     .details = "With -D, attaches to that pool, and FILE is relative to DIR or leads into it.\n"
                "Without, runs a private pool that writes nothing, so FILE may be in a read-only\n"
                "backup. The pool in PINPOOL_DIR is used if it runs, holds FILE, and no -c is\n"
-               "given. The backends divide the blocks among them. A bad page makes it exit 1.",
-    .example = "pinpool scan --postgres -j 4 backup/base/5/16384",
+               "given. The backends divide the blocks among them. A bad page makes it exit 1.\n"
+               "\n"
+               "With --postgres, FILE may be a data directory. Then every relation file of that\n"
+               "cluster is checked, by default with a backend for each processor, up to 8, and\n"
+               "each bad block gets a line.",
+    .example = "pinpool scan --postgres /var/lib/postgresql/15/main",
     .takes = TAKES_SETTINGS | TAKES_JOBS | TAKES_JSON | TAKES_FILE | NEEDS_NO_DIR,
     .options =
         {
-            [OPTION_POSTGRES] = {"postgres", NULL, "verify a PostgreSQL relation and count its rows", 0},
+            [OPTION_POSTGRES] = {"postgres", NULL, "verify a PostgreSQL cluster, or one relation", 0},
             [OPTION_CHECKSUM] = {"checksum", NULL, "verify a file written with PP_CHECKSUM", 0},
             [OPTION_SEGMENTED] = {"segmented", NULL, "read FILE, FILE.1, ... as one file", 0},
             [OPTION_BLOCKS] = {"blocks", "LIST", "only these blocks, as in 7,10-19,500-", 0},

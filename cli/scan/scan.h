@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "cli/cli.h"
+#include "cli/scan/control.h"
 #include "contrib/postgres/heap.h"
 
 #include <atomic_ops.h>
@@ -45,7 +46,56 @@ struct scan_target {
 
 int scan_target_find(const struct arguments *arguments, bool is_postgres, struct scan_target *target);
 
-/* ---- The work (backend.c) ---- */
+/* ---- A private pool (private_pool.c) ---- */
+
+/* In memory that the backends share. */
+struct scan_failure {
+    AO_t count;
+    char message[ERROR_MESSAGE_BYTES]; /* by whoever took `count` from 0 */
+};
+
+/* Keeps the message if it is the first, and stops the other backends. */
+void scan_abandon(struct scan_failure *failure, const char *message);
+
+struct private_pool {
+    const char *dir;
+    const char *const *defaults; /* settings, NULL-ended; or NULL */
+    const char *const *given;    /* the user's, which win */
+    int backends;
+    pp_main_fn *fn;
+    void *arg;
+};
+
+void private_pool_run(const struct private_pool *pool, struct scan_failure *failure);
+
+/* ---- PostgreSQL: one relation (relation.c), or all (cluster.c) ---- */
+
+#define NOT_AT_REST "running, or not shut down cleanly: pages may be out of date, or look torn"
+
+struct relation {
+    char path[2 * PATH_MAX]; /* of its first segment */
+    enum {
+        CHECKSUMS_UNKNOWN,
+        CHECKSUMS_ON,
+        CHECKSUMS_OFF
+    } checksums;
+    enum relation_home home;
+    char data_dir[PATH_MAX];
+    bool has_control;
+    struct pg_control control;
+};
+
+/* Fills a zeroed relation. `file` is the user's name for the target. */
+void relation_examine(struct relation *relation, const struct scan_target *target, const char *file);
+/* Reads around the pool, and checks nothing. */
+int relation_read_page(const struct relation *relation, pp_block block, void *page);
+/* After the scan: NULL, or the state of its server if the files may not hold all that it has committed. */
+const char *relation_doubt(const struct relation *relation);
+
+/* The operand is a data directory. Returns the exit code. */
+int scan_cluster(const struct arguments *arguments);
+
+/* ---- The work on one file (backend.c) ---- */
 
 enum scan_figure {
     SCAN_HITS,
@@ -75,6 +125,7 @@ struct scan {
     /* Fixed before they start. */
     const struct arguments *arguments;
     struct scan_target target;
+    struct relation relation; /* zeros without --postgres */
     struct block_list blocks;
     unsigned format; /* flags for pp_open */
     int backends;
@@ -85,23 +136,26 @@ struct scan {
     AO_t blocks_claimed;
     AO_t pages_done;
     AO_t bad_pages;
-    AO_t failures;
-    char failure[ERROR_MESSAGE_BYTES]; /* by the backend that took `failures` from 0 */
-    size_t page_bytes;                 /* by backend 0 */
+    struct scan_failure failure;
+    size_t page_bytes; /* by backend 0 */
 
     struct scan_share shares[];
 };
 
 /* A pp_main_fn, whose `arg` is the scan. */
 int scan_backend_run(pp_backend *backend, int index, void *arg);
-/* Keeps the message if it is the first, and stops the other backends. */
-void scan_abandon(struct scan *scan, const char *message);
 
-/* ---- Output (report.c) ---- */
+/* ---- Output (progress.c, report.c) ---- */
 
-/* Each prints on stderr, over the progress bar. */
-void scan_show_progress(double fraction, double bytes_per_second);
-void scan_hide_progress(void);
+struct progress {
+    uint64_t total_pages;
+    size_t page_bytes;
+    uint64_t started_ns, drawn_ns;
+};
+
+/* Each prints on stderr, over the progress bar. It is redrawn a few times a second at most. */
+void progress_draw(struct progress *progress, uint64_t pages_done);
+void progress_hide(void);
 
 /* Returns the exit code. */
 int scan_report(const struct scan *scan);

@@ -54,3 +54,12 @@ sample_flip_bits(const char *path, pp_block block, size_t byte, unsigned bits)
     ck_assert_int_eq(pwrite(fd, &value, 1, offset), 1);
     close(fd);
 }
+
+void
+sample_zero_checksum(const char *path, pp_block block)
+{
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+    ck_assert_int_eq(pwrite(fd, "\0", 2, (off_t) (block * SAMPLE_PAGE_BYTES + 8)), 2);
+    close(fd);
+}

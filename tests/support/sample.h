@@ -21,5 +21,7 @@ enum {
 void sample_copy(const char *name, const char *to);
 void sample_read_page(const char *name, pp_block block, void *page);
 void sample_flip_bits(const char *path, pp_block block, size_t byte, unsigned bits);
+/* Of a PostgreSQL page. */
+void sample_zero_checksum(const char *path, pp_block block);
 
 #endif

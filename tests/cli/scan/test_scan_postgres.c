@@ -81,15 +81,16 @@ START_TEST(a_cluster_without_checksums_is_pointed_out)
 }
 END_TEST
 
-START_TEST(a_checksum_missing_among_others_is_pointed_out)
+START_TEST(a_checksum_missing_among_others_is_damage)
 {
-    unsigned char page[SAMPLE_PAGE_BYTES];
-
     sample_copy("postgres/frozen", "16384");
-    sample_read_page("postgres/frozen", 2, page);
-    sample_flip_bits("16384", 2, 8, page[8]);
-    sample_flip_bits("16384", 2, 9, page[9]);
-    assert_contains(scan_text(0, "16384").out, "missing from 1 pages");
+    sample_zero_checksum("16384", 2);
+    assert_contains(scan_text(1, "16384").out, "missing from 1 pages");
+
+    json_t *report = scan_json(1, "16384");
+
+    assert_bad_pages(report, "[2]");
+    ck_assert_int_eq(member_integer(report, "pages_without_checksum"), 1);
 }
 END_TEST
 
@@ -183,7 +184,7 @@ test_suite(void)
     tcase_add_test(tcase, undecided_rows_give_a_range_and_advice);
     tcase_add_test(tcase, an_index_is_verified_and_holds_no_rows);
     tcase_add_test(tcase, a_cluster_without_checksums_is_pointed_out);
-    tcase_add_test(tcase, a_checksum_missing_among_others_is_pointed_out);
+    tcase_add_test(tcase, a_checksum_missing_among_others_is_damage);
     tcase_add_loop_test(tcase, a_bad_page_is_named_and_its_rows_are_left_out, 0, 2);
     tcase_add_test(tcase, a_damaged_line_pointer_is_a_bad_page);
     tcase_add_test(tcase, blocks_are_numbered_across_segments);
