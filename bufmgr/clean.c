@@ -1,5 +1,4 @@
-/* clean.c - has the workers write dirty victims. Each file gets an errand of its own, which can be left
- * behind. */
+/* clean.c - has the workers write dirty victims: one errand for each file, which can be left behind. */
 #include "bufmgr/clean.h"
 
 #include "storage/stall.h"
@@ -14,12 +13,6 @@ struct errand {
     aio_ref io;
 };
 
-static file_id
-file_of(const struct bufmgr *self, buffer_id buffer)
-{
-    return tag_file(word_load(&bufmgr_descriptor(self, buffer)->tag));
-}
-
 static bool
 has_errand(const struct errand *errands, uint32_t count, file_id file)
 {
@@ -29,7 +22,10 @@ has_errand(const struct errand *errands, uint32_t count, file_id file)
     return false;
 }
 
-/* The first handle is the last resort: if that errand hangs, our next read waits behind it. */
+/*
+ * Only an `essential` errand may take the slot's first handle, and only if there is no other. Our reads and
+ * calls need that handle, so they would wait behind an errand that hangs in it.
+ */
 static int
 start(struct bufmgr *self, aio_op op, struct errand *errand, bool essential, const buffer_id *buffers,
       uint32_t count)
@@ -45,13 +41,14 @@ start(struct bufmgr *self, aio_op op, struct errand *errand, bool essential, con
     struct aio_handle *handle = aio_handle(aio, errand->io);
 
     for (uint32_t i = 0; i < count && handle->count < aio->list_length; i++)
-        if (file_of(self, buffers[i]) == errand->file)
+        if (clean_file_of(self, buffers[i]) == errand->file)
             aio_list(aio, aio_index(errand->io))[handle->count++] = buffers[i];
     aio_keep(aio, errand->io, true);
     aio_start(aio, errand->io, AIO_START_NOW);
     return 0;
 }
 
+/* An errand that we give up on is withdrawn if no worker has begun it, and otherwise ends without us. */
 static int
 finish(struct bufmgr *self, const struct errand *errand, file_id wanted)
 {
@@ -85,7 +82,7 @@ clean_buffers(struct bufmgr *self, aio_op op, const buffer_id *buffers, uint32_t
 
     error.status = 0;
     for (uint32_t i = 0; status == 0 && i < count && started < MOST_ERRANDS; i++) {
-        errands[started].file = file_of(self, buffers[i]);
+        errands[started].file = clean_file_of(self, buffers[i]);
         if (errands[started].file == NO_FILE || has_errand(errands, started, errands[started].file))
             continue;
         status = start(self, op, &errands[started], started == 0, buffers + i, count - i);

@@ -1,8 +1,14 @@
-/* evict.c - finds a buffer to reuse. A backend only takes clean ones: it has the workers write the others. */
+/*
+ * evict.c - finds a buffer to reuse. A backend only takes clean ones: it has the workers write the others.
+ *
+ * A miss waits for a stalled file (storage/stall.h) only if that is its own file, or if the pool holds
+ * nothing else that it could take.
+ */
 #include "bufmgr/evict.h"
 
 #include "bufmgr/clean.h"
 #include "shmem/spinlock.h"
+#include "storage/stall.h"
 
 #include <sched.h>
 #include <stdio.h>
@@ -12,21 +18,41 @@ enum {
     BULK_RING_BYTES = 256 << 10,
     IO_PATIENCE_MS = 10,
     PLACES_TO_TRY_WRITING = 16,
-    /* Pins move while we look, so one pass over a small pool can find each buffer pinned in its turn. */
+    /*
+     * Other backends move their pins while we look. One pass over a small pool can so find each buffer
+     * pinned, though they never all were at once. We believe it only after looking at this many.
+     */
     LOOKS_BEFORE_GIVING_UP = 4096,
+    SAMPLED_BUFFERS = 64
 };
 
-/* What one pass over the pool came across. */
+/* Which buffers a pass leaves alone while some worker is stuck. */
+enum shunned {
+    SHUN_NONE,
+    SHUN_STALLED, /* those that only I/O on another file, which is stalled, could free */
+    SHUN_OTHERS   /* all that are not the wanted file's */
+};
+
+/* One pass over the pool. */
 struct sweep {
+    file_id wanted; /* the file that the buffer is for */
+    enum shunned shunned;
     bool desperate; /* take any buffer, however much it is used, and wait for locks */
-    uint64_t start; /* of a desperate pass, which keeps its own place: it must see every buffer */
-    bool aged;
+    /* A desperate pass must see every buffer. Others move the clock hand too, so it counts from here. */
+    uint64_t start;
+
+    /* What it came across. */
+    bool aged; /* a buffer that the next pass may be able to take */
+    bool passed_over;
     aio_ref io;
     uint32_t dirty_count;
     buffer_id dirty[CLEAN_BATCH];
 };
 
-/* Under the header lock. The pins come first: once they are seen gone, nothing can change the rest. */
+/*
+ * Under the header lock. A backend that has the buffer pinned may dirty it and then let go, so we look at the
+ * pins before the state. One that pins it after that look waits for the header lock, and finds the tag gone.
+ */
 static bool
 take_if_unused(struct bufmgr *self, buffer_id buffer, struct chain_place place)
 {
@@ -119,6 +145,46 @@ tick(struct bufmgr *self)
 }
 
 static bool
+is_stalled_for(const struct bufmgr *self, buffer_id buffer, file_id wanted)
+{
+    file_id file = clean_file_of(self, buffer);
+
+    return file != wanted && file != NO_FILE &&
+           (word_load(&bufmgr_descriptor(self, buffer)->state) & (BUFFER_DIRTY | BUFFER_IO)) &&
+           stall_has_file(self->storage, file);
+}
+
+static bool
+is_shunned(const struct bufmgr *self, const struct sweep *sweep, buffer_id buffer)
+{
+    return sweep->shunned == SHUN_OTHERS ? clean_file_of(self, buffer) != sweep->wanted
+                                         : is_stalled_for(self, buffer, sweep->wanted);
+}
+
+/*
+ * The writers of a file that hangs would turn every buffer into a dirty page that nobody can free. So once
+ * half of the pool is theirs, going by a sample, they have to make do with their own buffers.
+ */
+static enum shunned
+choose_shunned(const struct bufmgr *self, file_id wanted)
+{
+    if (likely(!stall_any(self->storage)))
+        return SHUN_NONE;
+    if (!stall_has_file(self->storage, wanted))
+        return SHUN_STALLED;
+
+    uint32_t dirty = 0;
+
+    for (uint64_t i = 0; i < SAMPLED_BUFFERS; i++) {
+        buffer_id buffer = (buffer_id) (i * self->buffers / SAMPLED_BUFFERS);
+
+        dirty += (word_load(&bufmgr_descriptor(self, buffer)->state) & BUFFER_DIRTY) &&
+                 clean_file_of(self, buffer) == wanted;
+    }
+    return dirty > SAMPLED_BUFFERS / 2 ? SHUN_OTHERS : SHUN_STALLED;
+}
+
+static bool
 consider(struct bufmgr *self, struct sweep *sweep, buffer_id buffer)
 {
     struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
@@ -126,6 +192,10 @@ consider(struct bufmgr *self, struct sweep *sweep, buffer_id buffer)
 
     if (bufmgr_is_pinned(self, buffer))
         return false;
+    if (unlikely(sweep->shunned != SHUN_NONE) && is_shunned(self, sweep, buffer)) {
+        sweep->passed_over = true;
+        return false;
+    }
     if (usage > 0 && !sweep->desperate) {
         AO_store(&descriptor->usage, usage - 1);
         sweep->aged = true;
@@ -140,19 +210,25 @@ consider(struct bufmgr *self, struct sweep *sweep, buffer_id buffer)
         return claim(self, buffer, sweep->desperate);
     else if (sweep->dirty_count < CLEAN_BATCH)
         sweep->dirty[sweep->dirty_count++] = buffer;
-    /* So that I/O which has just ended is not taken for a pool that is all pinned. */
+    /* The I/O may have ended between our two looks. The pool is not all pinned then: ask for another pass. */
     sweep->aged |= (state & BUFFER_IO) && !sweep->io;
     return false;
 }
 
-/* Copying pages pushes the table out of the CPU's cache. The read that comes next hides these misses. */
+/*
+ * Copying pages pushes the buffer table out of the CPU's cache, so cutting a victim from its chain would wait
+ * for memory three times. We ask for those lines now, and they arrive during the read that follows.
+ */
 static void
 prefetch_next_victim(const struct bufmgr *self, buffer_id victim)
 {
     if (victim + 4 >= self->buffers)
         return;
 
-    /* Each step uses what the one after it fetched last time. */
+    /*
+     * Each address depends on the line before it, so the work is spread over successive calls: the descriptor
+     * of the fourth buffer from here, the bucket of the second, and the head of the next one's chain.
+     */
     uint32_t near = link_bucket(AO_load(&bufmgr_descriptor(self, victim + 1)->link));
     uint32_t far = link_bucket(AO_load(&bufmgr_descriptor(self, victim + 2)->link));
     buffer_id first = near == UINT32_MAX ? NO_BUFFER : buftable_first(&self->table, near);
@@ -177,13 +253,20 @@ sweep_pool(struct bufmgr *self, struct sweep *sweep, buffer_id *buffer)
     }
     if (taken)
         prefetch_next_victim(self, *buffer);
-    /* If we are about to have them written ourselves, the writer would only race us for them. */
+    /*
+     * Dirty victims mean that the background writer is behind. But if we found no buffer we are about to have
+     * these written ourselves, and in a small pool it would have nothing to do but race us for them.
+     */
     if (sweep->dirty_count > 0 && (taken || self->buffers > 4 * CLEAN_BATCH))
         evict_wake_writer(self);
     return taken;
 }
 
-/* Does what the pass calls for. 1: it found nothing but pins. */
+enum {
+    NOTHING_TO_WAIT_FOR = 1
+};
+
+/* After a pass that took no buffer: writes, or waits for, what that came across. */
 static int
 make_room(struct bufmgr *self, const struct sweep *sweep)
 {
@@ -191,12 +274,12 @@ make_room(struct bufmgr *self, const struct sweep *sweep)
         for (uint32_t i = sweep->dirty_count; i-- > 0;)
             evict_note_spare(self, sweep->dirty[i]);
         return clean_buffers(self, sweep->desperate ? OP_CLEAN_AT_ANY_COST : OP_CLEAN, sweep->dirty,
-                             sweep->dirty_count, NO_FILE);
+                             sweep->dirty_count, sweep->wanted);
     }
     if (sweep->aged)
         return 0;
     if (!sweep->io)
-        return 1;
+        return NOTHING_TO_WAIT_FOR;
 
     int status = aio_wait(self->aio, sweep->io, clock_after_ms(IO_PATIENCE_MS));
 
@@ -204,19 +287,23 @@ make_room(struct bufmgr *self, const struct sweep *sweep)
 }
 
 static int
-take_from_pool(struct bufmgr *self, bool may_wait, buffer_id *buffer)
+take_from_pool(struct bufmgr *self, file_id wanted, bool may_wait, buffer_id *buffer)
 {
     uint32_t fruitless_left = 2 + LOOKS_BEFORE_GIVING_UP / self->buffers;
     bool desperate = false;
+    bool last_resort = false; /* the last pass found only buffers that it shunned */
+    /* After a write has failed, the next pass starts further on, where there may be pages of another file. */
     uint64_t stride = max_u64(CLEAN_BATCH, self->buffers / PLACES_TO_TRY_WRITING);
-    uint64_t unwritable = 0; /* buffers passed over, in the hope that others can be written */
+    uint64_t unwritable = 0;
 
     for (uint32_t pass = 0; !take_spare(self, buffer); pass++) {
-        struct sweep sweep;
+        struct sweep sweep; /* no initializer, which would clear the whole list at every miss */
 
+        sweep.wanted = wanted;
+        sweep.shunned = last_resort ? SHUN_NONE : choose_shunned(self, wanted);
         sweep.desperate = desperate || pass > MAX_USAGE + 1;
         sweep.start = word_load(&self->clock->hand) + unwritable;
-        sweep.aged = false;
+        sweep.aged = sweep.passed_over = false;
         sweep.io = 0;
         sweep.dirty_count = 0;
         if (sweep_pool(self, &sweep, buffer))
@@ -225,15 +312,18 @@ take_from_pool(struct bufmgr *self, bool may_wait, buffer_id *buffer)
             return -ENOBUFS;
 
         int status = may_wait ? make_room(self, &sweep) : 0;
+        bool all_pinned = status == NOTHING_TO_WAIT_FOR && !sweep.passed_over;
 
         if (status == -ESHUTDOWN)
             return status;
-        if (status < 0 && unwritable >= self->buffers)
+        /* Before we give up, even the buffers that we shunned are worth a try. */
+        last_resort = sweep.passed_over && (status == NOTHING_TO_WAIT_FOR || unwritable >= self->buffers);
+        if (status < 0 && unwritable >= self->buffers && !last_resort)
             return fail(ENOBUFS, "no buffer can be freed, as no dirty page can be written: %s",
                         error_message());
-        if (status == 1 && --fruitless_left == 0)
+        if (all_pinned && --fruitless_left == 0)
             return fail(ENOBUFS, "no buffer can be freed: all %u are pinned", self->buffers);
-        if (status == 1 && fruitless_left % 32 == 1)
+        if (all_pinned && fruitless_left % 32 == 1)
             sched_yield();
         unwritable += status < 0 && sweep.desperate ? stride : 0;
         desperate |= status != 0;
@@ -259,7 +349,7 @@ bulk_ring_free(struct bulk_ring *ring)
 
 /* A scan that edits its pages pays for writing them, rather than fill the pool with them. */
 static void
-clean_ring(struct bufmgr *self, const struct bulk_ring *ring)
+clean_ring(struct bufmgr *self, const struct bulk_ring *ring, file_id wanted)
 {
     buffer_id dirty[CLEAN_BATCH];
     uint32_t count = 0;
@@ -268,16 +358,16 @@ clean_ring(struct bufmgr *self, const struct bulk_ring *ring)
         buffer_id buffer = ring->buffers[(ring->oldest + i) % ring->capacity];
 
         if ((word_load(&bufmgr_descriptor(self, buffer)->state) & BUFFER_DIRTY) &&
-            !bufmgr_is_pinned(self, buffer))
+            !bufmgr_is_pinned(self, buffer) && !is_stalled_for(self, buffer, wanted))
             dirty[count++] = buffer;
     }
     /* If that fails, the pages drop out of the ring, and the next flush reports why. */
     if (count > 0)
-        clean_buffers(self, OP_CLEAN, dirty, count, NO_FILE);
+        clean_buffers(self, OP_CLEAN, dirty, count, wanted);
 }
 
 static bool
-take_from_ring(struct bufmgr *self, struct bulk_ring *ring, buffer_id *buffer)
+take_from_ring(struct bufmgr *self, struct bulk_ring *ring, file_id wanted, buffer_id *buffer)
 {
     if (ring->count < ring->least)
         return false;
@@ -288,16 +378,18 @@ take_from_ring(struct bufmgr *self, struct bulk_ring *ring, buffer_id *buffer)
     if (bufmgr_is_pinned(self, *buffer) && ring->count < ring->capacity)
         return false;
     if ((word_load(&descriptor->state) & BUFFER_DIRTY) && AO_load(&descriptor->usage) <= 1)
-        clean_ring(self, ring);
+        clean_ring(self, ring, wanted);
     ring->oldest = (ring->oldest + 1) % ring->capacity;
     ring->count--;
     return claim_if_idle(self, *buffer, 1);
 }
 
 int
-evict_take(struct bufmgr *self, struct bulk_ring *ring, bool may_wait, buffer_id *buffer)
+evict_take(struct bufmgr *self, file_id wanted, struct bulk_ring *ring, bool may_wait, buffer_id *buffer)
 {
-    int status = ring && take_from_ring(self, ring, buffer) ? 0 : take_from_pool(self, may_wait, buffer);
+    int status = ring && take_from_ring(self, ring, wanted, buffer)
+                     ? 0
+                     : take_from_pool(self, wanted, may_wait, buffer);
 
     if (status == 0 && ring)
         ring->buffers[(ring->oldest + ring->count++) % ring->capacity] = *buffer;

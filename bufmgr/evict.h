@@ -16,8 +16,8 @@ struct bulk_ring {
 int bulk_ring_init(struct bulk_ring *ring, const struct bufmgr *self, uint32_t lookahead);
 void bulk_ring_free(struct bulk_ring *ring);
 
-/* Returns a buffer that is in no chain and is pinned by this backend alone. `ring` may be NULL. */
-int evict_take(struct bufmgr *self, struct bulk_ring *ring, bool may_wait, buffer_id *buffer);
+/* Returns a buffer for a page of `wanted`: in no chain, and pinned by us alone. `ring` may be NULL. */
+int evict_take(struct bufmgr *self, file_id wanted, struct bulk_ring *ring, bool may_wait, buffer_id *buffer);
 void evict_note_spare(struct bufmgr *self, buffer_id buffer);
 void evict_wake_writer(const struct bufmgr *self);
 

@@ -23,7 +23,7 @@ static int
 pin_new_buffer(struct bufmgr *self, page_tag tag, unsigned flags, struct bulk_ring *ring, buffer_id *buffer)
 {
     uint32_t bucket = buftable_bucket(&self->table, tag);
-    int status = evict_take(self, ring, !(flags & PIN_OPTIONAL), buffer);
+    int status = evict_take(self, tag_file(tag), ring, !(flags & PIN_OPTIONAL), buffer);
 
     if (status == -ENOBUFS && buftable_lookup(&self->table, tag) != NO_BUFFER)
         return LOOK_AGAIN;
