@@ -14,7 +14,8 @@
 enum {
     PAGES_BATCH = 64,
     LINGER_US = 30,
-    RING_PATIENCE_MS = 10
+    RING_PATIENCE_MS = 10,
+    LOOK_AT_QUEUES_MS = 5 /* no post reaches a worker that sleeps in a ring, whose I/O may hang */
 };
 
 static bool
@@ -160,7 +161,7 @@ await_in_other_ring(struct aio *self, aio_ref ref)
 
     show_attentive(self, false);
     if (aio_state_of(word) == AIO_IN_RING && uring_method_may_reap(self, aio_actor_of(word)))
-        uring_method_await(self, aio_actor_of(word), ref, NO_DEADLINE);
+        uring_method_await(self, aio_actor_of(word), ref, clock_after_ms(LOOK_AT_QUEUES_MS));
 }
 
 /* A stream's next read is due in microseconds, and sleeping would cost both sides more than that. */
@@ -187,7 +188,7 @@ aio_serve(struct aio *self)
     if (ring_is_busy(self)) {
         show_attentive(self, queue_is_mine(self, QUEUE_PAGES));
         if (!uring_method_reap(self, self->member->slot) && !worked)
-            uring_method_await(self, self->member->slot, 0, NO_DEADLINE);
+            uring_method_await(self, self->member->slot, 0, clock_after_ms(LOOK_AT_QUEUES_MS));
         return true;
     }
     if (minded && !worked)

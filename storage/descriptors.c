@@ -94,12 +94,17 @@ might_hang(const struct storage *self, const struct cached_descriptor *cached, f
             stall_has_disk_of(self, cached->file));
 }
 
+/* Another disk may hang with no worker stuck on it yet, so its files stay open. */
 void
 descriptors_close_others(struct storage *self, file_id file)
 {
-    for (uint32_t i = self->descriptor_count; i-- > 0;)
-        if (self->descriptors[i].file != file && !might_hang(self, &self->descriptors[i], file))
+    for (uint32_t i = self->descriptor_count; i-- > 0;) {
+        const struct cached_descriptor *cached = &self->descriptors[i];
+
+        if (cached->file != file && cached->identity.device == self->files[file].identity.device &&
+            !might_hang(self, cached, file))
             close_at(self, i);
+    }
 }
 
 static void

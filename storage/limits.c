@@ -91,7 +91,8 @@ limits_check(const struct storage *self, file_id file, uint64_t bytes)
     uint64_t segment_bytes = storage_segment_bytes(self, file);
     uint64_t step = min_u64(word_load(&entry->file_system_limit) / segment_bytes, MOST_NEW_SEGMENTS);
 
-    if ((bytes - size) / segment_bytes > step)
+    /* From the length on disk, or many writes that each go a little further would add up without limit. */
+    if ((bytes - min_u64(bytes, word_load(&entry->disk_bytes))) / segment_bytes > step)
         return fail_os(EFBIG, "%s cannot grow by more than %" PRIu64 " segments at once",
                        storage_name(self, file), step);
     return 0;

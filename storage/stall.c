@@ -7,14 +7,23 @@
 
 #define A_PATH ((uint64_t) 1 << 63)
 
+/*
+ * How many deputies may be stuck on one disk. Past its share, it gets no more for an operation that is stuck
+ * there already. A few more go to other operations, since a disk whose syncs hang may still read and write.
+ * The rest are kept for other disks.
+ */
+enum {
+    DISK_SHARE = MAX_DEPUTIES / 2,
+    MOST_ON_ONE_DISK = MAX_DEPUTIES * 3 / 4
+};
+
 struct task
 task_on_file(const struct storage *self, uint32_t op, file_id file)
 {
     return (struct task){op, file, self->files[file].identity.device};
 }
 
-/* Which disk a path leads to cannot be known without the risk of hanging. Its first directory stands for
- * that. */
+/* Asking which disk a path leads to could hang. Its first directory stands for that. */
 struct task
 task_on_path(uint32_t op, const char *path)
 {
@@ -68,7 +77,7 @@ stall_turn_to(struct storage *self, file_id file)
 }
 
 struct likeness {
-    uint32_t same_task, same_op, same_subject, same_place;
+    uint32_t same_task, same_op, same_subject, same_place, same_op_in_place;
     uint32_t deputies_in_place;
 };
 
@@ -93,16 +102,10 @@ compare(const struct storage *self, struct task task)
         found.same_op += same_op;
         found.same_subject += same_subject;
         found.same_place += same_place;
+        found.same_op_in_place += same_place && same_op;
         found.deputies_in_place += same_place && member_is_deputy_slot(member, slot);
     }
     return found;
-}
-
-/* One disk that hangs may take half of the deputies. The rest are for the other disks. */
-static bool
-has_had_its_share(struct likeness found)
-{
-    return found.deputies_in_place >= MAX_DEPUTIES / 2;
 }
 
 bool
@@ -113,7 +116,8 @@ stall_holds_up(const struct storage *self, struct task task)
 
     struct likeness found = compare(self, task);
 
-    return found.same_task > 0 || has_had_its_share(found);
+    return found.same_task > 0 ||
+           found.deputies_in_place >= (found.same_op_in_place ? DISK_SHARE : MOST_ON_ONE_DISK);
 }
 
 bool
@@ -124,7 +128,7 @@ stall_has_file(const struct storage *self, file_id file)
 
     struct likeness found = compare(self, task_on_file(self, 0, file));
 
-    return found.same_subject > 0 || has_had_its_share(found);
+    return found.same_subject > 0 || found.deputies_in_place >= DISK_SHARE;
 }
 
 bool

@@ -46,18 +46,23 @@ write_locks_socket(const struct storage *self)
     return self->lock_sockets[LAUNCHER_END];
 }
 
+/* A worker that kept the launcher's end would keep every lock that is on its way there, should that die. */
 void
-write_locks_stop_keeping(struct storage *self)
+write_locks_join(struct storage *self)
 {
+    descriptor_close(&self->lock_sockets[LAUNCHER_END]);
+    if (self->member->slot == member_file_worker_slot(self->member))
+        return;
     keeper_destroy(self->keeper);
     self->keeper = NULL;
-    descriptor_close(&self->lock_sockets[LAUNCHER_END]);
 }
 
 void
 write_locks_free(struct storage *self)
 {
-    write_locks_stop_keeping(self);
+    keeper_destroy(self->keeper);
+    self->keeper = NULL;
+    descriptor_close(&self->lock_sockets[LAUNCHER_END]);
     descriptor_close(&self->lock_sockets[WORKER_END]);
 }
 

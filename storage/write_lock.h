@@ -20,8 +20,8 @@ int write_locks_socket(const struct storage *self);
 void write_locks_serve(struct storage *self);
 /* After a worker's death: lets go of the locks of entries that it had retired. */
 void write_locks_reclaim(struct storage *self);
-/* For each of its workers but the file worker. */
-void write_locks_stop_keeping(struct storage *self);
+/* For each of its workers. Only the file worker keeps the locks that it has inherited. */
+void write_locks_join(struct storage *self);
 /* For the launcher at its end, and for the backends that it forks. */
 void write_locks_free(struct storage *self);
 

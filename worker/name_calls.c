@@ -175,14 +175,19 @@ run_rename(void *context, struct call *call)
     return 0;
 }
 
-/* Forgets closed files that were deleted from outside: their pages have nowhere to go, and we hold their
+/* Forgets closed files that were deleted from outside. Their pages have nowhere to go, and we hold their
  * space. */
 int
 run_sweep(void *context, struct call *call)
 {
     struct bufmgr *self = context;
     struct storage *storage = self->storage;
+    uint32_t file_worker = member_file_worker_slot(self->member);
 
+    /* Only a keeper of locks can tell a deleted file from a moved one, so a deputy would find nothing. */
+    if (member_is_deputy_slot(self->member, self->member->slot) &&
+        !stall_is_stuck(stall_task_of(storage, file_worker)))
+        return -EAGAIN;
     for (file_id file = 0; file < storage_entries_used(storage); file++) {
         char path[PATH_BYTES];
 

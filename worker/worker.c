@@ -33,8 +33,7 @@ keeps_locks(const struct bufmgr *self)
 void
 worker_join(struct bufmgr *self)
 {
-    if (!keeps_locks(self))
-        write_locks_stop_keeping(self->storage);
+    write_locks_join(self->storage);
 }
 
 static bool
@@ -73,8 +72,8 @@ idle(struct bufmgr *self, uint64_t deadline)
     wait_end(&waiter);
 }
 
-/* Does some work, or else sleeps until there is some or the deadline has come. False if it did none. */
-static bool
+/* Does some work, or else sleeps until there is some or the deadline has come. */
+static void
 serve_once(struct bufmgr *self, struct background_writer *writer, uint64_t deadline)
 {
     if (has_tidying(self))
@@ -86,7 +85,6 @@ serve_once(struct bufmgr *self, struct background_writer *writer, uint64_t deadl
         background_writer_round(self, writer);
     else if (!worked)
         idle(self, deadline);
-    return worked;
 }
 
 static void
@@ -112,14 +110,18 @@ serve(struct bufmgr *self)
     }
 }
 
+/* Stalls come in runs, so it stays for a while after the last. Work alone does not keep it. */
 static void
 serve_as_deputy(struct bufmgr *self)
 {
+    struct background_writer unused = {0};
     uint64_t leave_at = clock_after_ms(DEPUTY_LINGER_MS);
 
-    while (member_check_cancel(self->member) == 0 && clock_now() < leave_at)
-        if (serve_once(self, NULL, leave_at) || stall_any(self->storage))
+    while (member_check_cancel(self->member) == 0 && clock_now() < leave_at) {
+        serve_once(self, &unused, leave_at);
+        if (stall_any(self->storage))
             leave_at = clock_after_ms(DEPUTY_LINGER_MS);
+    }
     aio_step_aside(self->aio); /* somebody may have just woken us, and count on us */
 }
 

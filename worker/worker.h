@@ -5,8 +5,7 @@
 #include "worker/checkpoint.h"
 
 void worker_join(struct bufmgr *self);
-/* Does its slot's job until it is dismissed, or the launcher is dead, or it is a deputy that is no longer
- * needed. */
+/* Returns once it is dismissed, the launcher is dead, or it is a deputy that is no longer needed. */
 void worker_run(struct bufmgr *self, struct checkpoint_board *board);
 
 #endif
