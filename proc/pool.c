@@ -1,6 +1,7 @@
 /* pool.c - the whole segment, and one process's view of all its layers. */
 #include "proc/pool.h"
 
+#include "base/descriptor.h"
 #include "bufmgr/edit_log.h"
 #include "worker/operations.h"
 
@@ -57,9 +58,14 @@ pool_create(struct pool *self, struct settings *settings, const char *const over
     header.settings = *settings;
     header.huge_pages = self->segment.huge_pages;
     *self->header = header;
-    lifeline_init(self->succession);
-    lifeline_init(&self->member.roster->gate);
-    return fd;
+
+    int error = lifeline_init(self->succession);
+
+    if (!error && !(error = lifeline_init(&self->member.roster->gate)))
+        return fd;
+    descriptor_close(&fd);
+    segment_unmap(&self->segment);
+    return fail_os(error, "cannot make a robust mutex, without which no death would be noticed");
 }
 
 int
@@ -96,7 +102,7 @@ pool_leave(struct pool *self)
 void
 pool_finish_closing(struct pool *self)
 {
-    AO_nop_full();
+    barrier_full();
     edit_log_freeze_all(&self->bufmgr);
     wake_everyone(&self->member);
 }

@@ -16,7 +16,8 @@ struct lifeline {
     pthread_mutex_t mutex;
 };
 
-static inline void
+/* Returns 0 or an errno. That depends on the machine alone, so if one call succeeds they all do. */
+static inline int
 lifeline_init(struct lifeline *lifeline)
 {
     pthread_mutexattr_t attributes;
@@ -24,8 +25,11 @@ lifeline_init(struct lifeline *lifeline)
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
     pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init(&lifeline->mutex, &attributes);
+
+    int error = pthread_mutex_init(&lifeline->mutex, &attributes);
+
     pthread_mutexattr_destroy(&attributes);
+    return error;
 }
 
 /* Waits until its present holder, if any, lets go or dies. */

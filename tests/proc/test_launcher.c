@@ -168,6 +168,26 @@ START_TEST(a_small_dev_shm_refuses_posix_memory_and_auto_takes_a_memfd)
 }
 END_TEST
 
+static bool mutexes_are_refused;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
+__typeof__(pthread_mutex_init) __real_pthread_mutex_init, __wrap_pthread_mutex_init;
+
+/* As glibc answers where the kernel keeps no robust lists. */
+int
+__wrap_pthread_mutex_init(pthread_mutex_t *mutex, const pthread_mutexattr_t *attributes)
+{
+    return mutexes_are_refused ? ENOTSUP : __real_pthread_mutex_init(mutex, attributes);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+START_TEST(a_pool_does_not_start_without_robust_mutexes)
+{
+    mutexes_are_refused = true;
+    assert_start_fails(SMALL_POOL("io_method=auto"), 1, ENOTSUP, "robust mutex");
+}
+END_TEST
+
 START_TEST(where_io_uring_is_refused_asking_for_it_fails_and_auto_falls_back)
 {
     if (!confine_refuse_call(SYS_io_uring_setup, ENOSYS))
@@ -233,6 +253,7 @@ test_suite(void)
     tcase_add_test(tcase, a_pool_that_is_too_big_for_memory_is_refused);
     tcase_add_test(tcase, memory_that_cannot_be_had_is_an_error_and_no_signal);
     tcase_add_test(tcase, a_small_dev_shm_refuses_posix_memory_and_auto_takes_a_memfd);
+    tcase_add_test(tcase, a_pool_does_not_start_without_robust_mutexes);
     tcase_add_test(tcase, where_io_uring_is_refused_asking_for_it_fails_and_auto_falls_back);
     tcase_add_test(tcase, a_directory_whose_path_is_longer_than_a_socket_address_works);
     tcase_add_test(tcase, a_private_pool_only_reads_and_makes_nothing_in_its_directory);
