@@ -119,7 +119,7 @@ ring_peek(const struct ring *ring, struct ring_event *event)
 
         event->tag = entry->user_data;
         event->result = entry->res;
-        AO_nop_read();
+        barrier_read();
     } while (AO_int_load_acquire(queue->khead) != event->position);
     return true;
 }

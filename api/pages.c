@@ -251,7 +251,7 @@ pp_peek(pp_file *file, pp_block block, pp_view *view)
 bool
 pp_view_valid(const pp_view *view)
 {
-    AO_nop_read(); /* the caller's reads of the page come before ours of the version */
+    barrier_read(); /* the caller's reads of the page come before ours of the version */
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): the public struct is plain words */
     return view && view->opaque[0] && AO_load((const AO_t *) view->opaque[0]) == view->opaque[1];
 }

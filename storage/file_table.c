@@ -181,7 +181,7 @@ file_table_offer_name(struct storage *self, file_id file, const char *path)
 
     if (strcmp(spare, path) != 0)
         (void) snprintf(spare, PATH_BYTES, "%s", path);
-    AO_nop_full(); /* before the rename: whoever then misses the old name must find this one */
+    barrier_full(); /* before the rename: whoever then misses the old name must find this one */
 }
 
 void
