@@ -1,6 +1,7 @@
 /* test_worker_death.c - each kind of worker is replaced, and a syncer's death hides no failed fsync. */
 #include "proc/control.h"
 #include "proc/launcher.h"
+#include "storage/path.h"
 #include "tests/support/confine.h"
 #include "tests/support/deaths.h"
 
@@ -147,7 +148,8 @@ START_TEST(a_sync_whose_worker_dies_is_made_again)
     zero_file("data", BLOCKS);
     start();
     assert_ok(sync_somehow(_i));
-    ck_assert_uint_eq(shared->syncs, 2);
+    /* On overlayfs it takes one more to ask the witness. */
+    ck_assert_uint_eq(shared->syncs, path_is_on_overlay(backend->pool.storage.dir_fd) ? 3 : 2);
     ck_assert_uint_eq(pool_stat("workers_restarted"), 1);
     stop();
 }
