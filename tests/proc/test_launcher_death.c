@@ -219,6 +219,8 @@ kill_whole_pool(void)
 /* The second time round, no worker is left to wake them. */
 START_TEST(backends_asleep_on_a_lock_or_a_call_get_eshutdown)
 {
+    if (_i && !test_has_nets())
+        return;
     start(NULL);
     assert_ok(open_two_edits(backend, data));
     word_store(&shared->syncs_are_held, true);
