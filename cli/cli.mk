@@ -1,10 +1,12 @@
 # The pinpool command.
 
 CLI_PACKAGES = jansson ncursesw
+COMMAND_OBJECTS = $(call objects,cli/*.c cli/*/*.c contrib/postgres/*.c)
+COMMAND_LIBS = $(LIBRARY_LIBS) $(shell $(PKG_CONFIG) --libs $(CLI_PACKAGES))
 
 $(BUILD)/cli/%.o: ALL_CPPFLAGS += $(shell $(PKG_CONFIG) --cflags-only-I $(CLI_PACKAGES))
 
-$(BUILD)/pinpool: $(call objects,cli/*.c cli/*/*.c contrib/postgres/*.c) $(INTERNAL)
-	$(LINK) $^ $(LIBRARY_LIBS) $(shell $(PKG_CONFIG) --libs $(CLI_PACKAGES)) -o $@
+$(BUILD)/pinpool: $(COMMAND_OBJECTS) $(INTERNAL)
+	$(LINK) $^ $(COMMAND_LIBS) -o $@
 
 all: $(BUILD)/pinpool

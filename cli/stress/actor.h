@@ -9,6 +9,7 @@ struct actor {
     struct seat *seat;
     pp_backend *backend;
     pp_file *files[STRESS_FILES];
+    unsigned open_flags; /* 0 or PP_NO_FD */
     uint64_t random;
     int max_pins;  /* 2 to STRESS_MAX_PINS */
     char *scratch; /* two pages */
@@ -48,5 +49,10 @@ int stress_extend(struct actor *actor);
 int stress_flush(struct actor *actor);
 int stress_sync(struct actor *actor);
 int stress_evict(struct actor *actor);
+int stress_pwrite(struct actor *actor);
+int stress_truncate(struct actor *actor);
+int stress_rename(struct actor *actor);
+int stress_unlink(struct actor *actor);
+int stress_visit(struct actor *actor);
 
 #endif

@@ -6,13 +6,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum {
-    TOTAL_WEIGHT = 10000
-};
-
+/* To add an operation, number it in stress.h and give it a row. */
 static const struct operation {
     const char *name;
-    unsigned weight;         /* its share of TOTAL_WEIGHT */
+    unsigned weight;         /* how often it is picked, beside the others */
     unsigned killing_weight; /* the same with --kill */
     int (*run)(struct actor *actor);
 } operations[STRESS_OPERATIONS] = {
@@ -27,6 +24,11 @@ static const struct operation {
     [STRESS_FLUSH] = {"flush", 5, 5, stress_flush},
     [STRESS_SYNC] = {"sync", 3, 3, stress_sync},
     [STRESS_EVICT] = {"evict", 2, 2, stress_evict},
+    [STRESS_PWRITE] = {"pwrite", 40, 120, stress_pwrite},
+    [STRESS_TRUNCATE] = {"truncate", 20, 80, stress_truncate},
+    [STRESS_RENAME] = {"rename", 6, 40, stress_rename},
+    [STRESS_UNLINK] = {"unlink", 4, 20, stress_unlink},
+    [STRESS_VISIT] = {"visit", 50, 120, stress_visit},
 };
 
 const char *
@@ -35,20 +37,22 @@ stress_operation_name(enum stress_operation operation)
     return operations[operation].name;
 }
 
+static unsigned
+weight_of(const struct board *board, int operation)
+{
+    return board->killing ? operations[operation].killing_weight : operations[operation].weight;
+}
+
 static enum stress_operation
 pick_operation(struct actor *actor)
 {
-    uint64_t left = actor_below(actor, TOTAL_WEIGHT);
+    uint64_t total = 0;
     int picked = 0;
 
-    for (; picked < STRESS_OPERATIONS - 1; picked++) {
-        unsigned weight =
-            actor->board->killing ? operations[picked].killing_weight : operations[picked].weight;
-
-        if (left < weight)
-            break;
-        left -= weight;
-    }
+    for (int operation = 0; operation < STRESS_OPERATIONS; operation++)
+        total += weight_of(actor->board, operation);
+    for (uint64_t left = actor_below(actor, total); left >= weight_of(actor->board, picked); picked++)
+        left -= weight_of(actor->board, picked);
     return (enum stress_operation) picked;
 }
 
@@ -121,12 +125,12 @@ run_operation(struct actor *actor, enum stress_operation operation)
 }
 
 static int
-open_files(struct actor *actor, unsigned flags)
+open_files(struct actor *actor)
 {
     for (int i = 0; i < STRESS_FILES; i++) {
         const struct stress_file *file = &actor->board->files[i];
 
-        if (pp_open(actor->backend, file->path, file->format | flags, &actor->files[i]) != 0)
+        if (pp_open(actor->backend, file->path, file->format | actor->open_flags, &actor->files[i]) != 0)
             return actor_fail(actor, "open: %s", pp_errmsg());
     }
     return 0;
@@ -134,9 +138,9 @@ open_files(struct actor *actor, unsigned flags)
 
 /* Stays attached for a while after its work, since detaching would hide a leaked pin. */
 static int
-work(struct actor *actor, unsigned open_flags)
+work(struct actor *actor)
 {
-    int status = open_files(actor, open_flags);
+    int status = open_files(actor);
 
     while (status == 0 && AO_load(&actor->board->phase) == PHASE_WORK)
         status = run_operation(actor, pick_operation(actor));
@@ -165,6 +169,7 @@ stress_backend_main(struct board *board, int seat, pp_backend *backend)
     struct actor actor = {.board = board,
                           .seat = &board->seats[seat],
                           .backend = backend,
+                          .open_flags = seat % 4 == 3 ? PP_NO_FD : 0,
                           .random = board->seats[seat].seed,
                           .max_pins = pins_for_each(board),
                           .scratch = malloc(2 * (size_t) board->settings.page_size)};
@@ -175,7 +180,7 @@ stress_backend_main(struct board *board, int seat, pp_backend *backend)
     else if (!backend && pp_attach(board->dir, &actor.backend) != 0)
         status = actor_fail(&actor, "attach: %s", pp_errmsg());
     else
-        status = work(&actor, seat % 4 == 3 ? PP_NO_FD : 0);
+        status = work(&actor);
     if (status == 0 && !backend && pp_detach(actor.backend) != 0)
         status = actor_fail(&actor, "detach: %s", pp_errmsg());
     free(actor.scratch);

@@ -141,6 +141,15 @@ has_slot(const struct crew *crew, pid_t pid)
     return false;
 }
 
+/* Its slot has been reclaimed, so its files are closed. */
+static void
+clear_seat(struct board *board, int seat)
+{
+    AO_store_release(&board->seats[seat].visiting, 0);
+    for (int i = 0; i < SHELVES; i++)
+        AO_compare_and_swap_full(&board->shelves[i].keeper, SHELF_FIRST_SEAT + (AO_t) seat, SHELF_ORPHANED);
+}
+
 /* For a member that has ended. Returns its wait status; a forked one's goes to the launcher, and is 0 here.
  */
 static int
@@ -165,6 +174,8 @@ judge_end(struct crew *crew, int seat)
     bool killed = crew->members[seat].state == MEMBER_KILLED;
     int status = see_off(crew, seat);
 
+    if (killed && !board->seats[seat].failed)
+        clear_seat(board, seat);
     if (board->seats[seat].failed)
         stress_problem(crew->stress, "%s backend %d: %s", kind, pid, board->seats[seat].problem);
     else if (WIFSIGNALED(status) && !(killed && WTERMSIG(status) == SIGKILL))
@@ -200,12 +211,40 @@ watch_seat(struct crew *crew, int seat)
                        format_duration((double) (now_ns - member->moved_ns)).text);
 }
 
+static bool
+has_call_on_names(const struct crew *crew)
+{
+    struct io_info io;
+
+    for (uint32_t handle = 0; handle < crew->survey.pool.handles; handle++)
+        if (inspect_io(crew->survey.inspector, handle, &io) &&
+            (!strcmp(io.operation, "open") || !strcmp(io.operation, "rename") ||
+             !strcmp(io.operation, "unlink")))
+            return true;
+    return false;
+}
+
+/*
+ * A worker may carry out a dead keeper's open, rename or unlink after that one's slot is free. A new keeper
+ * would take it for not done, and then see it happen. A truncate needs no such care: later calls wait for it.
+ */
+static void
+free_orphaned_shelves(const struct crew *crew)
+{
+    struct shelf *shelves = crew->stress->board->shelves;
+
+    for (int i = 0; i < SHELVES; i++)
+        if (AO_load(&shelves[i].keeper) == SHELF_ORPHANED && !has_call_on_names(crew))
+            AO_store_release(&shelves[i].keeper, SHELF_FREE);
+}
+
 void
 crew_watch(struct crew *crew)
 {
     for (int seat = 0; seat < crew->stress->board->jobs; seat++)
         if (crew->members[seat].state != MEMBER_ABSENT)
             watch_seat(crew, seat);
+    free_orphaned_shelves(crew);
     if (child_has_ended(crew->launcher))
         stress_problem(crew->stress, "the launcher ended before the test did");
 }

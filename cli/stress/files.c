@@ -4,10 +4,13 @@
 #include "storage/page_check.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 /* A file's pages in order, across its segments. */
 struct cursor {
@@ -28,25 +31,34 @@ cursor_close(struct cursor *cursor)
     return !segment || fclose(segment) == 0;
 }
 
+static pp_block
+segment_pages_of(const struct board *board, unsigned format)
+{
+    return format & PP_SEGMENTED ? board->settings.segment_size : PP_END;
+}
+
+static bool
+name_segment(char to[PATH_MAX], const struct board *board, const char *path, uint64_t segment)
+{
+    if (snprintf(to, PATH_MAX, segment ? "%s/%s.%" PRIu64 : "%s/%s", board->dir, path, segment) < PATH_MAX)
+        return true;
+    errno = ENAMETOOLONG;
+    return false;
+}
+
 /* Opens the segment that holds cursor->place, if it begins there. */
 static bool
 cursor_open(struct cursor *cursor)
 {
     const struct board *board = cursor->board;
     const struct stress_file *file = &board->files[cursor->place.file];
-    pp_block segment_pages = file->format & PP_SEGMENTED ? board->settings.segment_size : PP_END;
-    char suffix[24] = "";
+    pp_block segment_pages = segment_pages_of(board, file->format);
 
     if (cursor->place.block % segment_pages != 0)
         return true;
-    if (!cursor_close(cursor))
+    if (!cursor_close(cursor) ||
+        !name_segment(cursor->path, board, file->path, cursor->place.block / segment_pages))
         return false;
-    if (cursor->place.block > 0)
-        (void) snprintf(suffix, sizeof suffix, ".%" PRIu64, cursor->place.block / segment_pages);
-    if (snprintf(cursor->path, sizeof cursor->path, "%s/%s%s", board->dir, file->path, suffix) >= PATH_MAX) {
-        errno = ENAMETOOLONG;
-        return false;
-    }
     cursor->segment = fopen(cursor->path, cursor->mode);
     return cursor->segment != NULL;
 }
@@ -141,6 +153,66 @@ verify_file(struct stress *stress, int index)
     return total;
 }
 
+/* ---- Shelves ---- */
+
+/* A later segment counts as the file, so that one which an unlink has left behind shows. */
+static uint64_t
+audit_size_on_disk(const struct board *board, struct audit *audit, int name)
+{
+    pp_block segment_pages = segment_pages_of(board, audit->shelf->format);
+    char path[PATH_MAX];
+    struct stat status;
+    bool exists = false;
+    uint64_t bytes = 0;
+
+    for (uint64_t segment = 0; segment <= SHELF_MAX_PAGES / segment_pages; segment++) {
+        if (name_segment(path, board, audit->shelf->paths[name], segment) && stat(path, &status) == 0) {
+            exists = true;
+            bytes += (uint64_t) status.st_size;
+        }
+    }
+    audit_size(audit, name, exists, bytes);
+    return bytes;
+}
+
+static void
+audit_page_on_disk(struct stress *stress, struct audit *audit, int name, pp_block block)
+{
+    const struct shelf *shelf = audit->shelf;
+    pp_block segment_pages = segment_pages_of(stress->board, shelf->format);
+    char path[PATH_MAX];
+    char page[MAX_PAGE_BYTES];
+    int fd = name_segment(path, stress->board, shelf->paths[name], block / segment_pages)
+                 ? open(path, O_RDONLY | O_CLOEXEC)
+                 : -1;
+    ssize_t length =
+        fd < 0 ? -1 : pread(fd, page, shelf->page_bytes, (off_t) (block % segment_pages * shelf->page_bytes));
+
+    if (length < 0 && errno != ENOENT)
+        stress_problem(stress, "cannot read %s: %s", path, strerror(errno));
+    audit_page(audit, name, block, page, length < 0 ? 0 : (size_t) length);
+    stress->pages_verified += length > 0;
+    if (fd >= 0)
+        close(fd);
+}
+
+static void
+verify_shelf(struct stress *stress, struct shelf *shelf)
+{
+    char problem[STRESS_PROBLEM_BYTES];
+    struct audit audit;
+
+    audit_begin(&audit, shelf);
+    for (int name = 0; name < SHELF_NAMES; name++) {
+        uint64_t blocks = audit_block_count(&audit, audit_size_on_disk(stress->board, &audit, name));
+
+        for (pp_block block = 0; block < blocks; block++)
+            audit_page_on_disk(stress, &audit, name, block);
+    }
+    if (!audit_end(&audit, problem, sizeof problem))
+        stress_problem(stress, "on disk: %s", problem);
+}
+
 void
 stress_files_verify(struct stress *stress)
 {
@@ -148,6 +220,8 @@ stress_files_verify(struct stress *stress)
 
     for (int i = 0; i < STRESS_FILES; i++)
         total += verify_file(stress, i);
+    for (int i = 0; i < SHELVES; i++)
+        verify_shelf(stress, &stress->board->shelves[i]);
     if (total != 0)
         stress_problem(stress, "on disk: the balances add up to %" PRId64 ", not 0", (int64_t) total);
 }

@@ -77,7 +77,7 @@ struct latency {
 
 struct totals {
     double seconds;
-    uint64_t operations, pages_checked, transfers, shortages;
+    uint64_t operations, pages_checked, transfers, shortages, steps_cut_short;
     struct latency latencies[STRESS_OPERATIONS];
 };
 
@@ -112,6 +112,7 @@ add_up(const struct stress *stress)
         totals.pages_checked += board->seats[i].pages_checked;
         totals.transfers += board->seats[i].transfers;
         totals.shortages += board->seats[i].shortages;
+        totals.steps_cut_short += board->seats[i].steps_cut_short;
     }
     for (int operation = 0; operation < STRESS_OPERATIONS; operation++)
         totals.latencies[operation] = latency_of(board, operation);
@@ -156,6 +157,7 @@ print_report(const struct stress *stress, const struct totals *totals)
     print_latencies(totals);
     for (int i = 0; i < STRESS_COUNTERS; i++)
         printf("%-22s %12" PRIu64 "\n", stress_counter_names[i], stress->counters[i]);
+    printf("%-22s %12" PRIu64 "\n", "steps_cut_short", totals->steps_cut_short);
     printf("%-22s %12" PRIu64 "\n\n", "buffer_shortages", totals->shortages);
     if (stress->problem_count > 0)
         printf("FAILED (problems found: %u)\n", stress->problem_count);
@@ -203,6 +205,7 @@ report_json(const struct stress *stress, const struct totals *totals)
     set_count(report, "pages_checked", totals->pages_checked);
     set_count(report, "pages_verified", stress->pages_verified);
     set_count(report, "buffer_shortages", totals->shortages);
+    set_count(report, "steps_cut_short", totals->steps_cut_short);
     set_count(report, "kills", stress_kills(stress));
     set_count(report, "forked_kills", stress->forked_kills);
     set_count(report, "attached_kills", stress->attached_kills);

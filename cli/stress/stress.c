@@ -155,6 +155,20 @@ load_settings(const struct arguments *arguments, const char *dir, const char ***
 
 /* ---- The run ---- */
 
+static void
+shelves_make(struct board *board, const char *subdirectory)
+{
+    for (int i = 0; i < SHELVES; i++) {
+        struct shelf *shelf = &board->shelves[i];
+
+        for (int name = 0; name < SHELF_NAMES; name++)
+            (void) snprintf(shelf->paths[name], sizeof shelf->paths[name], "%.*s/shelf-%d%c",
+                            (int) strlen(data_template), subdirectory, i, 'a' + name);
+        shelf->format = i == SHELVES - 1 ? PP_SEGMENTED : 0;
+        shelf->page_bytes = board->settings.page_size;
+    }
+}
+
 /* Lasts until the process exits. The files together are four times the pool, within limits. */
 static struct board *
 board_make(const struct site *site, const struct settings *settings, int jobs)
@@ -178,6 +192,7 @@ board_make(const struct site *site, const struct settings *settings, int jobs)
     board->dir = site->dir;
     board->settings = *settings;
     board->jobs = jobs;
+    shelves_make(board, strrchr(site->data, '/') + 1);
     for (int i = 0; i < STRESS_FILES; i++) {
         struct stress_file *file = &board->files[i];
 
@@ -247,9 +262,9 @@ const struct command stress_command = {
     .name = "stress",
     .summary = "load a pool of its own, and verify every byte",
     .details = "Runs N backends (default: 4), forked and attached, that mix reads, streams,\n"
-               "edits of several pages, extends and syncs on self-checking pages. Then verifies\n"
-               "the files from disk. Exits with 1 on a wrong byte, an error, a leak or a stall,\n"
-               "and then keeps the files.\n"
+               "edits of several pages, extends, syncs, truncates, renames and unlinks on\n"
+               "self-checking files. Then verifies them from disk. Exits with 1 on a wrong byte,\n"
+               "size or name, an error, a leak or a stall, and then keeps the files.\n"
                "\n"
                "It starts its own pool: in DIR, or without -D in a temporary directory. Unless\n"
                "there is a pinpool.conf, shared_buffers starts as 8MB and segment_size as 1MB.",

@@ -3,7 +3,7 @@
  *
  * Every page is an account, and all its bytes follow from its place, its version and its balance. A ledger
  * outside the pool bounds each page's version, whoever dies when. Balances start at zero and only move
- * between pages, so their total stays zero.
+ * between pages, so their total stays zero. Other files, which come and go, are described in shelf.h.
  *
  * The command's own process supervises and never attaches. It keeps one backend in each of N seats; even
  * seats are forked by the launcher, and odd ones attach. A round is the life of one pool, and ends with the
@@ -12,6 +12,7 @@
 #ifndef CLI_STRESS_STRESS_H
 #define CLI_STRESS_STRESS_H
 
+#include "cli/stress/shelf.h"
 #include "cli/survey.h"
 
 #include <atomic_ops.h>
@@ -38,6 +39,11 @@ enum stress_operation {
     STRESS_FLUSH,
     STRESS_SYNC,
     STRESS_EVICT,
+    STRESS_PWRITE,
+    STRESS_TRUNCATE,
+    STRESS_RENAME,
+    STRESS_UNLINK,
+    STRESS_VISIT,
     STRESS_OPERATIONS
 };
 
@@ -63,6 +69,7 @@ struct stress_file {
 struct seat {
     _Alignas(64) AO_t pid;
     AO_t pins;     /* the most that the present operation takes */
+    AO_t visiting; /* the address of a shelf whose file it may have open, or 0 */
     AO_t finished; /* it holds nothing, and waits to be dismissed */
     AO_t failed;   /* set before `problem` is written, in case a kill comes between */
     AO_t operations;
@@ -70,6 +77,7 @@ struct seat {
     uint64_t pages_checked;
     uint64_t transfers;
     uint64_t shortages;
+    uint64_t steps_cut_short; /* those of others, which it found whole or not begun */
     uint64_t latency[STRESS_OPERATIONS][LATENCY_BUCKETS];
     char problem[STRESS_PROBLEM_BYTES];
 };
@@ -89,6 +97,7 @@ struct board {
     AO_t growth_allowed; /* pages; follows the run's progress, so that extends last to its end */
     AO_t crowdings;      /* times that the seats' pins came to more than half the pool */
     struct stress_file files[STRESS_FILES];
+    struct shelf shelves[SHELVES];
     struct seat seats[];
 };
 

@@ -1,3 +1,7 @@
 # These run the command, through tests/support/command.h.
 $(call tests,cli): TEST_LIBS += $(shell $(PKG_CONFIG) --libs jansson)
 $(call tests,cli): | $(BUILD)/pinpool
+
+$(call tests,stress): | $(BUILD)/tests/cli/stress/faulty-pinpool
+$(BUILD)/tests/cli/stress/faulty-pinpool: $(call objects,tests/cli/stress/faults.c) $(COMMAND_OBJECTS) $(INTERNAL)
+	$(LINK) $^ $(call wrap,pp_truncate pp_rename pp_unlink pp_open pp_size pp_pread) $(COMMAND_LIBS) -o $@

@@ -208,17 +208,25 @@ START_TEST(a_lost_transfer_is_found)
 }
 END_TEST
 
-/* The run waits for every backend to leave, so one of the test's own holds it just before the pool stops. */
-START_TEST(damage_that_only_the_disk_has_is_found)
+/* The run waits for every backend to leave, so the one that this returns holds it just before the pool stops.
+ */
+static pp_backend *
+hold_at_the_end(struct running_command *command)
 {
-    struct running_command command =
-        start_and_await_work(ARGUMENTS("stress", "-D", ".", "-j2", UNTIL_SIGNALLED, TINY));
+    *command = start_and_await_work(ARGUMENTS("stress", "-D", ".", "-j2", UNTIL_SIGNALLED, TINY));
+
     pp_backend *backend = pool_attach();
 
-    ck_assert_int_eq(kill(command.pid, SIGINT), 0);
+    ck_assert_int_eq(kill(command->pid, SIGINT), 0);
     pool_await_stat("backends", 2);
     assert_ok(pp_checkpoint(backend));
+    return backend;
+}
 
+START_TEST(damage_that_only_the_disk_has_is_found)
+{
+    struct running_command command;
+    pp_backend *backend = hold_at_the_end(&command);
     int fd = open(plain_file(), O_WRONLY | O_CLOEXEC);
 
     ck_assert_int_eq(pwrite(fd, "\xff\xff\xff\x7f", 4, 9 * PAGE_BYTES + 12),
@@ -231,6 +239,61 @@ START_TEST(damage_that_only_the_disk_has_is_found)
     assert_finds(outcome, "on disk: wrong page");
     assert_contains(outcome.err, "plain, block 9");
     assert_contains(outcome.err, "the balances add up to");
+}
+END_TEST
+
+START_TEST(a_stray_byte_or_segment_on_disk_is_found)
+{
+    struct running_command command;
+    pp_backend *backend = hold_at_the_end(&command);
+    const char *name = _i ? "shelf-2a.1" : "shelf-0b";
+    char path[64];
+
+    (void) snprintf(path, sizeof path, "%.*s%s", (int) strlen("stress-XXXXXX/"), plain_file(), name);
+
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+
+    ck_assert_int_eq(write(fd, "", 1), 1);
+    close(fd);
+    pp_detach(backend);
+
+    struct outcome outcome = command_finish(command);
+
+    assert_finds(outcome, "on disk: wrong file");
+    assert_contains(outcome.err, _i ? "shelf-2a " : "shelf-0b ");
+}
+END_TEST
+
+static const struct {
+    const char *fault, *finding, *detail;
+} broken_promises[] = {
+    {"truncate rounds up", "after pp_truncate", "has a size of"},
+    {"truncate uncovers a byte", "after pp_truncate", "stale bytes in place of zeros"},
+    {"truncate stops halfway", "half of a pp_truncate", "has a size of"},
+    {"rename does nothing", "wrong file after", "shelf-"},
+    {"rename brings a foreign byte", "wrong file after", "shelf-"},
+    {"rename stops halfway", "half of a pp_rename", "is missing"},
+    {"unlink does nothing", "after pp_unlink", "exists, and should not"},
+    {"unlink is busy", "pp_unlink was busy", "nobody else"},
+    {"unlink stops halfway", "half of a pp_unlink", "exists, and should not"},
+    {"a visitor reads a foreign byte", "during a visit", "never held"},
+};
+
+/*
+ * A visit may be the first to see half a call, and would word it otherwise. The seed rules that out: a lone
+ * backend repeats itself exactly, in a run so long that no file is yet allowed to grow.
+ */
+START_TEST(a_truncate_rename_or_unlink_that_breaks_a_promise_is_found)
+{
+    ck_assert_int_eq(setenv("STRESS_FAULT", broken_promises[_i].fault, 1), 0);
+
+    struct outcome outcome = command_finish(
+        program_start(ARGUMENTS(build_path("tests/cli/stress/faulty-pinpool"), "stress", "-D", ".", "-j1",
+                                "--seed", "1", "--seconds", "500000", TINY, "-c", "lock_timeout=1min"),
+                      false));
+
+    assert_finds(outcome, broken_promises[_i].finding);
+    assert_contains(outcome.err, broken_promises[_i].detail);
 }
 END_TEST
 
@@ -289,6 +352,9 @@ test_suite(void)
     tcase_add_loop_test(notices, one_wrong_bit_is_found, 0, 2);
     tcase_add_test(notices, a_lost_transfer_is_found);
     tcase_add_test(notices, damage_that_only_the_disk_has_is_found);
+    tcase_add_loop_test(notices, a_stray_byte_or_segment_on_disk_is_found, 0, 2);
+    tcase_add_loop_test(notices, a_truncate_rename_or_unlink_that_breaks_a_promise_is_found, 0,
+                        sizeof broken_promises / sizeof *broken_promises);
     tcase_add_test(notices, a_leaked_pin_is_found);
     tcase_add_test(notices, a_stall_is_found_with_its_cause);
     tcase_add_loop_test(notices, a_death_that_it_did_not_cause_is_found, 0, 2);
