@@ -32,6 +32,14 @@ descriptor_lift(int fd)
     return lifted;
 }
 
+void
+descriptor_fill_standard(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            open("/", O_PATH); /* a chroot may have no /dev */
+}
+
 /* Not /proc/self, whose fd/ is empty once the main thread has exited. */
 int
 descriptor_reopen(int fd, int flags)

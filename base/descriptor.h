@@ -20,6 +20,10 @@ void descriptor_close(int *fd);
  */
 int descriptor_lift(int fd);
 
+/* For a process of our own: puts /dev/null on whichever of 0, 1 and 2 is closed, so that nothing need be
+ * lifted. */
+void descriptor_fill_standard(void);
+
 /* Opens the same file afresh through /proc: a description of its own. Returns -1 and errno. */
 int descriptor_reopen(int fd, int flags);
 

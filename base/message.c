@@ -44,7 +44,13 @@ message_receive(int socket, void *data, size_t bytes, int fds[MESSAGE_FDS], int 
         return -1;
     if (CMSG_FIRSTHDR(&message) && control.header.cmsg_type == SCM_RIGHTS)
         memcpy(fds, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
-    if (!(message.msg_flags & MSG_CTRUNC))
+
+    bool whole = !(message.msg_flags & MSG_CTRUNC);
+
+    for (int i = 0; i < MESSAGE_FDS; i++)
+        if (fds[i] >= 0 && (fds[i] = descriptor_lift(fds[i])) < 0)
+            whole = false;
+    if (whole)
         return received;
     for (int i = 0; i < MESSAGE_FDS; i++)
         descriptor_close(&fds[i]);

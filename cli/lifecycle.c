@@ -2,6 +2,7 @@
 #include "cli/survey.h"
 
 #include "proc/control.h"
+#include "proc/init.h"
 #include "proc/launcher.h"
 
 #include <errno.h>
@@ -9,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -57,10 +59,10 @@ start(const struct arguments *arguments)
                             .settings = arguments->settings,
                             .log_to_stderr = true,
                             .on_ready = notify_systemd};
-    int status = arguments->options[START_FOREGROUND] ? launcher_run(&launch)
-                                                      : launcher_start(arguments->dir, arguments->settings);
 
-    return status < 0 ? print_pool_failure() : EXIT_OK;
+    if (!arguments->options[START_FOREGROUND])
+        return launcher_start(arguments->dir, arguments->settings) < 0 ? print_pool_failure() : EXIT_OK;
+    return init_step_aside() < 0 || launcher_run(&launch) < 0 ? print_pool_failure() : EXIT_OK;
 }
 
 const struct command start_command = {
@@ -70,7 +72,8 @@ const struct command start_command = {
                "returns once programs can attach. The log is DIR/pinpool.log.\n"
                "\n"
                "With --foreground this process is the launcher. It logs to stderr as well, tells\n"
-               "systemd when it is ready, and takes SIGTERM and SIGINT as \"pinpool stop\".",
+               "systemd when it is ready, and takes SIGTERM and SIGINT as \"pinpool stop\".\n"
+               "SIGHUP to the launcher reopens the log.",
     .example = "pinpool start -D data -c shared_buffers=1GB -c io_direct=on",
     .takes = TAKES_SETTINGS,
     .options = {[START_FOREGROUND] = {"foreground", NULL, "run the pool in this process, until it stops", 0}},
@@ -108,14 +111,18 @@ print_running(const struct survey *survey, bool json)
     const struct settings *settings = &pool->settings;
     const char *state = pool->open ? "running" : "stopping";
     json_int_t backends = (json_int_t) survey_stat(survey, "backends");
+    bool has_pid = pool->launcher_pid != INSPECT_NOBODY;
 
     if (json)
-        return print_json(json_pack("{ss si sI sI sI sb}", "state", state, "pid", pool->launcher_pid,
-                                    "uptime_ms", (json_int_t) pool->uptime_ms, "backends", backends,
-                                    "shared_memory_bytes", (json_int_t) pool->segment_bytes, "huge_pages",
-                                    pool->huge_pages));
-    printf("%s (pid %d, up %s)\n", state, pool->launcher_pid,
-           format_duration((double) pool->uptime_ms * 1e6).text);
+        return print_json(json_pack("{ss so sI sI sI sb}", "state", state, "pid",
+                                    has_pid ? json_integer(pool->launcher_pid) : json_null(), "uptime_ms",
+                                    (json_int_t) pool->uptime_ms, "backends", backends, "shared_memory_bytes",
+                                    (json_int_t) pool->segment_bytes, "huge_pages", pool->huge_pages));
+    if (has_pid)
+        printf("%s (pid %d, ", state, pool->launcher_pid);
+    else
+        printf("%s (in another pid namespace, ", state);
+    printf("up %s)\n", format_duration((double) pool->uptime_ms * 1e6).text);
     printf("buffers   %u of %s, in %s of shared memory%s\n", settings->shared_buffers,
            format_bytes(settings->page_size).text, format_bytes((double) pool->segment_bytes).text,
            pool->huge_pages ? " on huge pages" : "");
@@ -132,6 +139,8 @@ show_status(const struct arguments *arguments)
     int status = survey_open(&survey, arguments->dir);
 
     if (status == -ECONNREFUSED) {
+        if (stat(arguments->dir, &(struct stat){0}) != 0 && errno == ENOENT)
+            print_note("the directory %s does not exist", arguments->dir);
         if (!arguments->json)
             puts("stopped");
         else if (print_json(json_pack("{ss}", "state", "stopped")) != EXIT_OK)

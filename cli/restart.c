@@ -3,11 +3,16 @@
 
 #include "proc/control.h"
 #include "proc/launcher.h"
+#include "shmem/member.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <pwd.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -99,6 +104,9 @@ replace_pool(const char *dir, const struct setting_list *earlier, const struct s
 {
     if (check_settings(dir, wanted) != EXIT_OK)
         return print_failure("the pool was left running");
+    if (getpid() == 1)
+        return print_failure(
+            "a new pool would end with this process, which is pid 1; the pool was left running");
     if (control_stop(dir, false) != 0)
         return print_pool_failure();
     if (launcher_start(dir, list_items(wanted)) == 0)
@@ -113,6 +121,35 @@ replace_pool(const char *dir, const struct setting_list *earlier, const struct s
     return print_failure("the pool is stopped, with every committed edit on disk");
 }
 
+/* The new pool would be ours, and would admit none of its owner's programs. */
+static int
+refuse_for_owner(const char *dir, uid_t owner)
+{
+    const struct passwd *user = getpwuid(owner);
+
+    if (user)
+        return print_failure("the pool in %s belongs to %s, who could not use one that we started; "
+                             "restart it as that user, with \"runuser -u %s -- pinpool restart ...\"",
+                             dir, user->pw_name, user->pw_name);
+    return print_failure("the pool in %s belongs to user %u, who could not use one that we started; "
+                         "restart it as that user",
+                         dir, owner);
+}
+
+/* The log shows whose the last pool was. */
+static int
+start_afresh(const struct arguments *arguments)
+{
+    char path[PATH_MAX];
+    struct stat log;
+
+    (void) snprintf(path, sizeof path, "%s/" LOG_NAME, arguments->dir);
+    if (geteuid() == 0 && lstat(path, &log) == 0 && log.st_uid != 0)
+        return refuse_for_owner(arguments->dir, log.st_uid);
+    print_note("no pool was running; starting one");
+    return launcher_start(arguments->dir, arguments->settings) != 0 ? print_pool_failure() : EXIT_OK;
+}
+
 static int
 restart(const struct arguments *arguments)
 {
@@ -121,12 +158,14 @@ restart(const struct arguments *arguments)
     struct survey survey;
     int status = survey_open(&survey, arguments->dir);
 
-    if (status == -ECONNREFUSED) {
-        print_note("no pool was running; starting one");
-        return launcher_start(arguments->dir, arguments->settings) != 0 ? print_pool_failure() : EXIT_OK;
-    }
+    if (status == -ECONNREFUSED)
+        return start_afresh(arguments);
     if (status != 0)
         return print_pool_failure();
+    if (survey.pool.owner != geteuid()) {
+        survey_close(&survey);
+        return refuse_for_owner(arguments->dir, survey.pool.owner);
+    }
 
     bool gathered = gather(&survey, arguments, &earlier, &wanted);
 
@@ -146,7 +185,7 @@ const struct command restart_command = {
     .details = "Stops the pool as \"pinpool stop\" does, and starts it again. It reads\n"
                "pinpool.conf anew, then the -c settings that the pool had, then those given here.\n"
                "A bad setting is refused before anything stops. If the new pool cannot start,\n"
-               "the earlier -c settings are tried.",
+               "the earlier -c settings are tried. Only the pool's own user can restart it.",
     .example = "pinpool restart -D data -c shared_buffers=2GB",
     .takes = TAKES_SETTINGS,
     .options = {[RESTART_RESET] = {"reset", NULL, "forget the -c settings that the pool had", 0}},

@@ -2,7 +2,9 @@
 #include "cli/child_pool.h"
 #include "cli/cli.h"
 
+#include "base/descriptor.h"
 #include "proc/control.h"
+#include "proc/init.h"
 #include "shmem/settings.h"
 
 #include <errno.h>
@@ -121,6 +123,10 @@ export_dir(const char *dir)
 static int
 run(const struct arguments *arguments)
 {
+    descriptor_fill_standard();
+    if (init_step_aside() < 0)
+        return print_pool_failure();
+
     struct launch launch = {.dir = arguments->dir, .settings = arguments->settings};
     pid_t launcher = child_pool_start(&launch, -1);
 

@@ -1,6 +1,7 @@
 /* backend.c - attaching to a pool, and detaching. */
 #include "proc/backend.h"
 
+#include "proc/lease.h"
 #include "proc/reclaim.h"
 
 #include <stdlib.h>
@@ -13,29 +14,19 @@ enum {
 };
 
 static int
-take_lease(struct pp_backend *self)
-{
-    void *lease = mmap(NULL, 1, PROT_NONE, MAP_SHARED, self->conversation.fds[LEASE_FD], 0);
-
-    if (lease == MAP_FAILED)
-        return fail_errno("cannot join the pool");
-    self->lease = lease;
-    return madvise(lease, 1, MADV_DONTFORK) == 0 ? 0 : fail_errno("cannot join the pool");
-}
-
-static int
-join(struct pp_backend *self, const struct pool *inherited)
+join(struct pp_backend *self, const struct conversation *conversation, const struct pool *inherited)
 {
     struct pool *pool = &self->pool;
     struct segment segment = inherited ? inherited->segment : (struct segment){0};
-    int status = inherited ? 0 : segment_map(&segment, self->conversation.fds[SEGMENT_FD], true);
+    int status = inherited ? 0 : segment_map(&segment, conversation->fds[SEGMENT_FD], true);
 
     self->owns_mapping = !inherited;
     if (status < 0 || (status = pool_bind(pool, &segment)) < 0)
         return status;
-    pool->storage.dir_fd = self->conversation.dir_fd;
+    pool->storage.dir_fd = conversation->dir_fd;
     pool->aio.rings = inherited ? inherited->aio.rings : NULL;
-    if ((status = pool_join(pool, self->conversation.slot)) < 0 || (status = take_lease(self)) < 0)
+    if ((status = pool_join(pool, conversation->slot)) < 0 ||
+        (status = lease_take(conversation->fds[LEASE_FD], &self->lease)) < 0)
         return status;
     for (int counter = 0; counter < COUNTERS; counter++)
         self->counters_at_start[counter] = AO_load(&pool->member.counters[counter]);
@@ -50,16 +41,17 @@ free_backend(struct pp_backend *self)
         segment_unmap(&self->pool.segment);
     if (self->lease)
         munmap(self->lease, 1);
-    protocol_hang_up(&self->conversation);
+    descriptor_discard(&self->socket);
     free(self);
 }
 
-/* Our last store to the pool. The launcher looks at it when the socket ends. */
+/* Our last store to the pool. The launcher looks at it when the socket ends, or else at its next round. */
 static void
 give_up_slot(struct pp_backend *self)
 {
-    word_store(&self->pool.member.slots[self->conversation.slot].role, ROLE_LEFT);
-    shutdown(self->conversation.socket, SHUT_RDWR);
+    word_store(&self->pool.member.slots[self->pool.member.slot].role, ROLE_LEFT);
+    if (descriptor_recall(&self->socket) >= 0)
+        shutdown(self->socket.fd, SHUT_RDWR);
 }
 
 int
@@ -71,19 +63,18 @@ backend_start(struct conversation *conversation, const struct pool *inherited, s
         protocol_hang_up(conversation);
         return fail_os(ENOMEM, "cannot join the pool");
     }
-    self->conversation = *conversation;
+    self->socket = descriptor_keep(conversation->socket);
+    conversation->socket = -1;
 
-    int status = join(self, inherited);
+    int status = join(self, conversation, inherited);
 
+    protocol_hang_up(conversation);
     if (status < 0) {
         if (self->pool.member.counters)
             give_up_slot(self);
         free_backend(self);
         return status;
     }
-    descriptor_close(&self->conversation.dir_fd);
-    for (int i = 0; i < MESSAGE_FDS; i++)
-        descriptor_close(&self->conversation.fds[i]);
     *backend = self;
     return 0;
 }

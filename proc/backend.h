@@ -7,12 +7,8 @@
 
 struct pp_backend {
     struct pool pool;
-    struct conversation conversation; /* keeps the socket open */
-    /*
-     * A mapping of the segment through a descriptor on which the launcher holds an OFD lock. Children do not
-     * get it, so that lock lasts exactly as long as this address space: it is how an exec shows.
-     */
-    void *lease;
+    struct kept_descriptor socket; /* its end tells the launcher to look; losing it does no harm */
+    void *lease;                   /* see lease.h */
     bool owns_mapping;
     bool *detached; /* for pp_run to see, or NULL */
     uint64_t counters_at_start[COUNTERS];

@@ -4,6 +4,8 @@
 #include "proc/backend.h"
 #include "proc/heir.h"
 #include "proc/reclaim.h"
+#include "proc/title.h"
+#include "proc/verdict.h"
 #include "storage/witness.h"
 #include "storage/write_lock.h"
 #include "worker/worker.h"
@@ -68,10 +70,19 @@ be_worker(struct children *self, uint32_t slot)
     shed_launcher(self);
     wake_when_orphaned(entry);
     lifeline_hold(&entry->lifeline);
-    if (pool_join(pool, slot) < 0) {
-        member_log(&pool->member, "a worker cannot start: %s", error_message());
-        return EXIT_FAILURE;
+    title_set((enum role) word_load(&entry->role), self->directory->path);
+
+    int status = pool_join(pool, slot);
+
+    if (status < 0) {
+        error_format("a worker cannot start: %s", error_message());
+        member_log(&pool->member, "%s", error_message());
     }
+    if (self->report_fd >= 0)
+        verdict_send(self->report_fd, status);
+    descriptor_close(&self->report_fd);
+    if (status < 0)
+        return EXIT_FAILURE;
     worker_join(&pool->bufmgr);
     worker_run(&pool->bufmgr, pool->board);
     if (!word_load(&pool->member.roster->dismissed))
@@ -100,8 +111,8 @@ children_start_worker(struct children *self, uint32_t slot, enum role role)
     return 0;
 }
 
-int
-children_start_workers(struct children *self)
+static int
+start_missing_workers(struct children *self)
 {
     const struct member *member = &self->pool->member;
     int status = 0;
@@ -110,6 +121,23 @@ children_start_workers(struct children *self)
         if (!self->workers[slot - member->max_backends])
             status = children_start_worker(self, slot, member_worker_role(member, slot));
     self->restart_after = status < 0 ? clock_after_ms(RESTART_PAUSE_MS) : NO_DEADLINE;
+    return status;
+}
+
+int
+children_start_workers(struct children *self)
+{
+    int ends[2];
+    int status = verdict_pipe(ends);
+
+    if (status < 0)
+        return status;
+    self->report_fd = ends[1];
+    status = start_missing_workers(self);
+    descriptor_close(&self->report_fd);
+    for (uint32_t i = 0; status == 0 && i < worker_count(self); i++)
+        status = verdict_receive(ends[0], "a worker that was starting");
+    close(ends[0]);
     return status;
 }
 
@@ -158,7 +186,9 @@ start_backend(struct children *self, int index)
 
     if (pid == 0)
         _exit(be_backend(
-            self, &(struct conversation){self->pool->storage.dir_fd, sockets[1], {-1, lease}, peer->slot},
+            self,
+            &(struct conversation){
+                .dir_fd = self->directory->fd, .socket = sockets[1], .fds = {-1, lease}, .slot = peer->slot},
             index));
 
     int status = lease < 0 ? lease : pid < 0 ? fail_errno("cannot fork backend %d", index) : 0;
@@ -169,6 +199,7 @@ start_backend(struct children *self, int index)
     if (status == 0) {
         peer->pidfd = (int) syscall(SYS_pidfd_open, pid, 0);
         word_store(&self->pool->member.slots[peer->slot].pid, (AO_t) pid);
+        self->backends[index] = pid;
         self->running_backends++;
     }
     return status;
@@ -209,25 +240,34 @@ bury_worker(struct children *self, uint32_t worker, int status)
     member_free_slot(member, slot);
 }
 
-void
-children_reap(struct children *self, bool wait)
+/* It may be neither: a child from before an exec, or an orphan that has come to us. */
+static void
+bury(struct children *self, pid_t pid, int status)
 {
-    int status;
-
-    for (pid_t pid;
-         (pid = waitpid(-1, &status,
-                        wait && (self->running_backends > 0 || children_has_workers(self)) ? 0 : WNOHANG)) >
-         0;) {
-        uint32_t worker = 0;
-
-        while (worker < MAX_OWN_SLOTS && self->workers[worker] != pid)
-            worker++;
-        if (worker < MAX_OWN_SLOTS) {
+    for (uint32_t worker = 0; worker < MAX_OWN_SLOTS; worker++)
+        if (self->workers[worker] == pid)
             bury_worker(self, worker, status);
-        } else if (self->running_backends > 0) {
+    for (int index = 0; index < self->launch->backends; index++) {
+        if (self->backends[index] == pid) {
+            self->backends[index] = 0;
             self->running_backends--;
             self->failed_backends += status != 0;
         }
+    }
+}
+
+void
+children_reap(struct children *self, bool wait)
+{
+    for (;;) {
+        bool blocks = wait && (self->running_backends > 0 || children_has_workers(self));
+        int status;
+        pid_t pid = waitpid(-1, &status, blocks ? 0 : WNOHANG);
+
+        if (pid > 0)
+            bury(self, pid, status);
+        else if (pid == 0 || errno != EINTR)
+            return;
     }
 }
 
@@ -252,7 +292,7 @@ children_dismiss(struct children *self)
 uint64_t
 children_tend(struct children *self)
 {
-    if (clock_now() >= self->restart_after && children_start_workers(self) < 0)
+    if (clock_now() >= self->restart_after && start_missing_workers(self) < 0)
         member_log(&self->pool->member, "%s", error_message());
     if (clock_now() >= self->kill_after) {
         for (uint32_t i = 0; i < MAX_OWN_SLOTS; i++)

@@ -30,12 +30,14 @@ struct children {
 
     pid_t workers[MAX_OWN_SLOTS]; /* by slot, from max_backends on; 0 if there is none */
     uint64_t restart_after, kill_after;
+    int report_fd;                /* while the pool starts: where each worker says whether it can run */
+    pid_t backends[MAX_BACKENDS]; /* by index; 0 once it has ended */
     int running_backends, failed_backends;
 };
 
 /* Forks one worker into a free slot. Only those in slots below the launcher's are replaced when they end. */
 int children_start_worker(struct children *self, uint32_t slot, enum role role);
-/* Forks those that are missing. */
+/* Returns once they all run, or with the reason why one cannot. */
 int children_start_workers(struct children *self);
 int children_start_backends(struct children *self);
 

@@ -13,8 +13,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LOG_NAME "pinpool.log"
-
 enum {
     OLD_POOL_PATIENCE_S = 120,
     OLD_POOL_PAUSE_MS = 5
@@ -89,23 +87,52 @@ directory_lock(struct directory *self)
     return 0;
 }
 
+/* 0 if there is none. */
+static uint64_t
+socket_inode(const struct directory *self)
+{
+    struct stat status;
+
+    return fstatat(self->fd, SOCKET_NAME, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISSOCK(status.st_mode)
+               ? status.st_ino
+               : 0;
+}
+
+/* We have the lock, so a socket that is there is no running pool's way in. */
 static int
 listen_on_socket(struct directory *self)
 {
-    struct sockaddr_un address = protocol_address(self->fd);
-    struct stat status;
+    struct sockaddr_un address;
+    int status = protocol_address(self->fd, self->path, &address);
+
+    if (status < 0)
+        return status;
+    if (socket_inode(self))
+        unlinkat(self->fd, SOCKET_NAME, 0);
+
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-    if (fstatat(self->fd, SOCKET_NAME, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISSOCK(status.st_mode))
-        unlinkat(self->fd, SOCKET_NAME, 0);
     if (fd < 0 || fchmod(fd, 0600) != 0 || bind(fd, (struct sockaddr *) &address, sizeof address) != 0) {
-        int error = fail_errno("cannot make %s/" SOCKET_NAME, self->path);
-
+        status = fail_errno("cannot make %s/" SOCKET_NAME, self->path);
         descriptor_close(&fd);
-        return error;
+        return status;
     }
+    descriptor_close(&self->listen_fd);
     self->listen_fd = fd;
-    return listen(fd, SOMAXCONN) == 0 ? 0 : fail_errno("cannot listen on %s/" SOCKET_NAME, self->path);
+    if (listen(fd, SOMAXCONN) != 0)
+        return fail_errno("cannot listen on %s/" SOCKET_NAME, self->path);
+    self->socket_inode = socket_inode(self);
+    self->next_look = clock_after_ms(SOCKET_LOOK_MS);
+    self->misses = 0;
+    return 0;
+}
+
+static int
+open_log(const struct directory *self)
+{
+    int fd = openat(self->fd, LOG_NAME, LOG_OPEN_FLAGS | O_CREAT, 0600);
+
+    return fd < 0 ? fail_errno("cannot open %s/" LOG_NAME, self->path) : fd;
 }
 
 int
@@ -113,10 +140,24 @@ directory_open_socket_and_log(struct directory *self, struct member *member)
 {
     int status = listen_on_socket(self);
 
-    if (status < 0)
+    if (status < 0 || (status = open_log(self)) < 0)
         return status;
-    member->log_fd = openat(self->fd, LOG_NAME, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600);
-    return member->log_fd < 0 ? fail_errno("cannot open %s/" LOG_NAME, self->path) : 0;
+    member->log_fd = status;
+    member->log_dir_fd = self->fd;
+    return 0;
+}
+
+void
+directory_reopen_log(const struct directory *self, const struct member *member)
+{
+    if (member->log_fd < 0)
+        return;
+
+    int fd = open_log(self);
+
+    if (fd >= 0)
+        close(fd);
+    member_log(member, "%s", fd < 0 ? error_message() : "log reopened");
 }
 
 void
@@ -125,4 +166,51 @@ directory_remove_socket(struct directory *self)
     if (self->listen_fd >= 0)
         unlinkat(self->fd, SOCKET_NAME, 0);
     descriptor_close(&self->listen_fd);
+}
+
+bool
+directory_is(const struct directory *self, uint64_t device, uint64_t inode)
+{
+    struct stat status;
+
+    /* NFS can refuse to say, and the pool must still be able to be stopped. */
+    return fstat(self->lock_fd, &status) != 0 || (status.st_dev == device && status.st_ino == inode);
+}
+
+static bool
+has_no_name(const struct directory *self)
+{
+    struct stat status;
+
+    return fstat(self->lock_fd, &status) == 0 ? status.st_nlink == 0 : errno == ESTALE;
+}
+
+/* By the clock, because inotify does not tell of a directory's removal while somebody has it open. */
+uint64_t
+directory_tend(struct directory *self, const struct member *member)
+{
+    if (self->listen_fd < 0 || self->is_removed)
+        return NO_DEADLINE;
+    if (clock_now() < self->next_look)
+        return self->next_look;
+    self->next_look = clock_after_ms(SOCKET_LOOK_MS);
+
+    uint64_t inode = socket_inode(self);
+
+    self->misses = inode && inode == self->socket_inode ? 0 : self->misses + 1;
+    /* Not at the first miss: an `rm -r` may be under way, and would fail on finding a new socket. */
+    if (self->misses < 2)
+        return self->next_look;
+
+    int status = has_no_name(self) ? -ENOENT : listen_on_socket(self);
+
+    /* A directory of overlayfs can keep its link count, but nothing can be made in it. */
+    self->is_removed = status == -ENOENT;
+    if (self->is_removed)
+        member_log(member, "the directory %s has been removed", self->path);
+    else if (status == 0)
+        member_log(member, SOCKET_NAME " had been removed, and is made again");
+    else if (self->misses == 2)
+        member_log(member, "%s; until that works, only SIGTERM can stop the pool", error_message());
+    return self->next_look;
 }

@@ -8,6 +8,10 @@ struct directory {
     const char *path; /* as it was at the start: for messages */
     int fd;           /* O_PATH */
     int lock_fd, listen_fd;
+    uint64_t socket_inode;
+    uint64_t next_look;
+    uint32_t misses; /* looks in a row that have not found the socket */
+    bool is_removed;
 };
 
 /* Leaves `fd` at -1 if the directory does not exist yet. */
@@ -17,5 +21,11 @@ int directory_make(struct directory *self);
 int directory_lock(struct directory *self);
 int directory_open_socket_and_log(struct directory *self, struct member *member);
 void directory_remove_socket(struct directory *self);
+
+bool directory_is(const struct directory *self, uint64_t device, uint64_t inode);
+/* Makes the socket again if it is gone, or sets `is_removed`. Returns when to call it again. */
+uint64_t directory_tend(struct directory *self, const struct member *member);
+/* After the log has been renamed, starts a new one. The workers follow with their next line. */
+void directory_reopen_log(const struct directory *self, const struct member *member);
 
 #endif

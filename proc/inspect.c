@@ -14,6 +14,7 @@ _Static_assert((int) INSPECT_PATH_BYTES == (int) PATH_BYTES, "a name must fit in
 
 struct inspector {
     struct pool pool;
+    struct ucred launcher;
 };
 
 int
@@ -31,6 +32,7 @@ inspect_open(const char *dir, struct inspector **inspector)
 
     if (status == 0 && (status = segment_map(&segment, conversation.fds[0], false)) == 0)
         status = pool_bind(&self->pool, &segment);
+    self->launcher = conversation.launcher;
     protocol_hang_up(&conversation);
     if (status < 0)
         inspect_close(self);
@@ -55,7 +57,8 @@ inspect_pool(struct inspector *inspector, struct pool_info *info)
     const struct bufmgr *bufmgr = &pool->bufmgr;
 
     *info = (struct pool_info){
-        .launcher_pid = (pid_t) word_load(&member->slots[member_launcher_slot(member)].pid),
+        .launcher_pid = inspector->launcher.pid ? inspector->launcher.pid : INSPECT_NOBODY,
+        .owner = inspector->launcher.uid,
         .open = member_pool_open(member),
         .settings = member->settings,
         .huge_pages = pool->header->huge_pages,
@@ -209,6 +212,8 @@ inspect_process(struct inspector *inspector, uint32_t slot, struct process_info 
             kind >= WAIT_CONTENT_LOCK && kind <= WAIT_PINS ? (int64_t) (uint32_t) key : INSPECT_NOBODY,
         .holder_slot = holder_of_wait(pool, slot, key),
     };
+    if (role == ROLE_ATTACHED && info->pid == 0)
+        info->pid = INSPECT_NOBODY;
     if (role <= ROLE_LEFT || info->pid == 0)
         return false;
     for (buffer_id buffer = 0; info->is_backend && buffer < pool->bufmgr.buffers; buffer++)

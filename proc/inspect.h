@@ -20,7 +20,8 @@ enum {
 };
 
 struct pool_info {
-    pid_t launcher_pid;
+    pid_t launcher_pid; /* in the caller's pid namespace; INSPECT_NOBODY if it is outside that */
+    uid_t owner;
     bool open;                /* false once it is stopping, or its launcher is dead */
     struct settings settings; /* in force: "auto" is replaced by what was chosen */
     bool huge_pages;          /* the kernel gave them */
@@ -68,7 +69,7 @@ struct buffer_info {
 bool inspect_buffer(struct inspector *inspector, uint32_t buffer, struct buffer_info *info);
 
 struct process_info {
-    pid_t pid;
+    pid_t pid; /* in the launcher's pid namespace; INSPECT_NOBODY if it is outside that */
     const char
         *role; /* "attached", "forked", "io worker", "file worker", "background writer", "checkpointer" */
     bool is_backend;

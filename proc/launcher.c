@@ -28,6 +28,10 @@ enum {
     POLL_PEERS
 };
 
+enum {
+    POLL_FAILURE_PAUSE_MS = 20
+};
+
 /* Workers keep all of these blocked: a signal for the whole process group must not end them before us. */
 static int
 take_signals(struct launcher *self)
@@ -140,9 +144,24 @@ handle_signals(struct launcher *self)
     struct signalfd_siginfo signal;
 
     while (read(self->signal_fd, &signal, sizeof signal) == sizeof signal)
-        if (signal.ssi_signo != SIGCHLD && signal.ssi_signo != SIGUSR1)
+        if (signal.ssi_signo == SIGHUP)
+            directory_reopen_log(&self->directory, &self->pool.member);
+        else if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT)
             stopping_begin(self, false);
     children_reap(&self->children, false);
+}
+
+/*
+ * ppoll() fails at once for lack of memory, or if RLIMIT_NOFILE has been lowered below `count`. Asking about
+ * one descriptor needs neither, so the launcher goes on with its work, only slower.
+ */
+static void
+poll_one_by_one(struct pollfd *polls, nfds_t count)
+{
+    clock_sleep(POLL_FAILURE_PAUSE_MS * NS_PER_MS);
+    for (nfds_t i = 0; i < count; i++)
+        if (polls[i].fd >= 0)
+            poll(&polls[i], 1, 0);
 }
 
 static void
@@ -150,14 +169,15 @@ await_events(struct launcher *self, uint64_t deadline)
 {
     struct pollfd *polls = self->polls;
     nfds_t count = POLL_PEERS + peers_prepare_poll(&self->peers, polls + POLL_PEERS, &deadline);
-    bool has_room = self->peers.count < self->peers.capacity;
+    bool listens = peers_can_accept(&self->peers, &deadline);
     uint64_t now = clock_now();
     struct timespec timeout = clock_timespec(deadline > now ? deadline - now : 0);
 
     polls[POLL_SIGNALS] = (struct pollfd){.fd = self->signal_fd, .events = POLLIN};
     polls[POLL_LOCKS] = (struct pollfd){.fd = write_locks_socket(&self->pool.storage), .events = POLLIN};
-    polls[POLL_LISTENER] = (struct pollfd){.fd = has_room ? self->directory.listen_fd : -1, .events = POLLIN};
-    ppoll(polls, count, deadline == NO_DEADLINE ? NULL : &timeout, NULL);
+    polls[POLL_LISTENER] = (struct pollfd){.fd = listens ? self->directory.listen_fd : -1, .events = POLLIN};
+    if (ppoll(polls, count, deadline == NO_DEADLINE ? NULL : &timeout, NULL) < 0 && errno != EINTR)
+        poll_one_by_one(polls, count);
 }
 
 static void
@@ -178,8 +198,9 @@ handle_events(struct launcher *self)
 static uint64_t
 tend(struct launcher *self)
 {
-    uint64_t deadline = stopping_advance(self);
+    uint64_t deadline = directory_tend(&self->directory, &self->pool.member);
 
+    deadline = min_u64(deadline, stopping_advance(self));
     return min_u64(deadline, children_tend(&self->children));
 }
 
@@ -235,6 +256,7 @@ launcher_run(const struct launch *launch)
                      .peers = &self.peers,
                      .directory = &self.directory,
                      .signal_fd = &self.signal_fd,
+                     .report_fd = -1,
                      .restart_after = NO_DEADLINE,
                      .kill_after = NO_DEADLINE},
         .signal_fd = -1,
@@ -242,6 +264,7 @@ launcher_run(const struct launch *launch)
     struct rlimit *files = &self.children.caller_files;
     sigset_t too_large;
 
+    descriptor_fill_standard();
     /* Going over RLIMIT_FSIZE should be an error like any other, here and in the workers. */
     sigemptyset(&too_large);
     sigaddset(&too_large, SIGXFSZ);

@@ -5,7 +5,7 @@
 #include "proc/stopping.h"
 
 #include <fcntl.h>
-#include <sys/socket.h>
+#include <stddef.h>
 #include <unistd.h>
 
 struct asker {
@@ -30,6 +30,9 @@ inspect(struct launcher *self, const struct asker *asker)
 {
     int fd = descriptor_reopen(self->peers.segment_fd, O_RDONLY);
 
+    /* Without /proc, it is the asker's own mapping that keeps it from writing. */
+    if (fd < 0 && errno == ENOENT)
+        fd = fcntl(self->peers.segment_fd, F_DUPFD_CLOEXEC, 0);
     if (fd < 0)
         return fail_errno("the launcher cannot share the pool");
     peer_reply(asker->peer, 0, &fd, 1);
@@ -82,6 +85,8 @@ obey(struct launcher *self, struct peer *peer, struct order_message message)
     struct ucred who = {.uid = (uid_t) -1};
 
     getsockopt(peer->socket, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){sizeof who});
+    if (message.inode && !directory_is(&self->directory, message.device, message.inode))
+        return fail(ECONNREFUSED, "this pool is another directory's");
     if (who.uid != geteuid() && who.uid != 0)
         return fail(EACCES, "the pool belongs to another user");
     if (!kind || (kind->needs_same_version && message.version != PROTOCOL_VERSION))
@@ -102,12 +107,16 @@ take_order(struct launcher *self, struct peer *peer)
     peer->pidfd = fds[0];
     if (length < 0 && errno == EMFILE)
         status = fail_os(EMFILE, "the launcher cannot take another backend");
-    else if (length != sizeof message || peer->checkpoint || peer->awaits_stop)
+    else if (length < (ssize_t) offsetof(struct order_message, device) || peer->checkpoint ||
+             peer->awaits_stop)
         peer_close(peer);
     else
         status = obey(self, peer, message);
     if (status < 0)
         peer_reply(peer, status, NULL, 0);
+    /* Only a backend's death is acted on. Anyone else's would stay ready in the poll, and we would spin. */
+    if (peer->slot == NO_SLOT)
+        descriptor_close(&peer->pidfd);
     descriptor_close(&fds[1]);
 }
 

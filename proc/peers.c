@@ -4,14 +4,14 @@
 #include "proc/protocol.h"
 #include "proc/reclaim.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 enum {
-    PEERS_WITHOUT_SLOTS = 256
+    PEERS_WITHOUT_SLOTS = 256,
+    ACCEPT_PAUSE_MS = 20
 };
 
 #define SHORTEST_LEASE_PAUSE (100 * NS_PER_US)
@@ -22,7 +22,18 @@ peers_init(struct peers *self)
 {
     self->capacity = self->pool->member.max_backends + PEERS_WITHOUT_SLOTS;
     self->list = calloc(self->capacity, sizeof *self->list);
-    return self->list ? 0 : fail_os(ENOMEM, "cannot start the pool");
+    if (!self->list)
+        return fail_os(ENOMEM, "cannot start the pool");
+
+    /* A pool that could admit nobody should not start. */
+    struct lease trial;
+    int fd = lease_grant(&trial, self->segment_fd, self->leases++);
+
+    if (fd < 0)
+        return fd;
+    close(fd);
+    lease_forget(&trial);
+    return 0;
 }
 
 void
@@ -35,8 +46,10 @@ peer_close(struct peer *peer)
 void
 peers_free(struct peers *self)
 {
-    while (self->count > 0)
-        peer_close(&self->list[--self->count]);
+    for (; self->count > 0; self->count--) {
+        peer_close(&self->list[self->count - 1]);
+        lease_forget(&self->list[self->count - 1].lease);
+    }
     free(self->list);
     self->list = NULL;
     descriptor_close(&self->segment_fd);
@@ -47,23 +60,8 @@ peers_add(struct peers *self, int socket)
 {
     struct peer *peer = &self->list[self->count++];
 
-    *peer = (struct peer){.socket = socket, .pidfd = -1, .slot = NO_SLOT};
+    *peer = (struct peer){.socket = socket, .pidfd = -1, .slot = NO_SLOT, .lease.own_fd = -1};
     return peer;
-}
-
-static struct flock
-lease_range(const struct peer *peer)
-{
-    return (struct flock){
-        .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = (off_t) peer->lease, .l_len = 1};
-}
-
-static bool
-lease_has_ended(const struct peers *self, const struct peer *peer)
-{
-    struct flock range = lease_range(peer);
-
-    return fcntl(self->segment_fd, F_OFD_GETLK, &range) == 0 && range.l_type == F_UNLCK;
 }
 
 /* `gone` must have been learnt before this looks at the role: a backend may detach and then exit. */
@@ -77,11 +75,13 @@ free_slot_if_over(struct peers *self, struct peer *peer, bool gone)
     } else if (gone) {
         pool_reclaim(pool, peer->slot, "ended without detaching");
         member_count(&pool->member, COUNT_BACKENDS_RECLAIMED, 1);
+        segment_disown(&pool->segment); /* the pages in which we have just undone edits */
     } else {
         return;
     }
     member_free_slot(&pool->member, peer->slot);
     peer->slot = NO_SLOT;
+    lease_forget(&peer->lease);
     peer_close(peer);
 }
 
@@ -96,7 +96,7 @@ watch_backend(struct peers *self, struct peer *peer, bool hung_up, bool exited)
         peer->lease_check = now;
     }
     if (!exited && now >= peer->lease_check) {
-        exited = lease_has_ended(self, peer);
+        exited = lease_has_ended(&peer->lease, self->segment_fd);
         peer->lease_check = now + peer->lease_pause;
         peer->lease_pause = min_u64(2 * peer->lease_pause, LONGEST_LEASE_PAUSE);
     }
@@ -129,24 +129,17 @@ peers_admit(struct peers *self, struct peer *peer, enum role role, pid_t pid)
         uint32_t held = other->slot;
 
         if (held != NO_SLOT)
-            free_slot_if_over(self, other, lease_has_ended(self, other));
+            free_slot_if_over(self, other, lease_has_ended(&other->lease, self->segment_fd));
         if (other->slot == NO_SLOT)
             slot = held;
     }
     if (slot == NO_SLOT)
         return fail(EUSERS, "too many backends: max_backends is %u", member->max_backends);
 
-    peer->lease = self->leases++;
+    int lease = lease_grant(&peer->lease, self->segment_fd, self->leases++);
 
-    struct flock range = lease_range(peer);
-    int lease = descriptor_reopen(self->segment_fd, O_RDWR);
-
-    if (lease < 0 || fcntl(lease, F_OFD_SETLK, &range) != 0) {
-        int status = fail_errno("the launcher cannot take another backend");
-
-        descriptor_close(&lease);
-        return status;
-    }
+    if (lease < 0)
+        return lease;
     member_prepare_slot(member, slot, role, pid);
     peer->slot = slot;
     peer->lease_pause = LONGEST_LEASE_PAUSE;
@@ -195,6 +188,15 @@ peers_handle_poll(struct peers *self, const struct pollfd *polls)
     }
 }
 
+bool
+peers_can_accept(const struct peers *self, uint64_t *deadline)
+{
+    if (clock_now() >= self->deaf_until)
+        return self->count < self->capacity;
+    *deadline = min_u64(*deadline, self->deaf_until);
+    return false;
+}
+
 void
 peers_accept(struct peers *self, int listen_fd)
 {
@@ -202,6 +204,6 @@ peers_accept(struct peers *self, int listen_fd)
 
     if (socket >= 0)
         peers_add(self, socket);
-    else if (errno == EMFILE || errno == ENFILE)
-        clock_sleep(NS_PER_MS); /* the listener stays ready, and we would spin */
+    else if (errno != EAGAIN && errno != ECONNABORTED)
+        self->deaf_until = clock_after_ms(ACCEPT_PAUSE_MS); /* the listener stays ready, and we would spin */
 }

@@ -2,11 +2,12 @@
  * peers.h - the launcher's connections: hands out slots, and notices when a backend is gone.
  *
  * Two things prove that a backend can no longer touch the pool: its pidfd, and the end of its lease (see
- * backend.h). The end of its socket proves nothing, but is a good moment to look.
+ * lease.h). The end of its socket proves nothing, but is a good moment to look.
  */
 #ifndef PROC_PEERS_H
 #define PROC_PEERS_H
 
+#include "proc/lease.h"
 #include "proc/pool.h"
 
 #include <poll.h>
@@ -19,7 +20,7 @@ struct peer {
     int pidfd;
     bool has_spoken; /* it has no slot, and its socket has an order in it, or has ended */
     uint32_t slot;
-    uint64_t lease;       /* the byte of the segment that it has locked */
+    struct lease lease;
     uint64_t lease_check; /* when to look at that next */
     uint64_t lease_pause;
 
@@ -34,6 +35,7 @@ struct peers {
     struct peer *list;
     uint32_t count, capacity;
     uint64_t leases;
+    uint64_t deaf_until; /* after accept() has failed */
 };
 
 enum {
@@ -46,6 +48,8 @@ int peers_init(struct peers *self);
 void peers_free(struct peers *self);
 
 struct peer *peers_add(struct peers *self, int socket);
+/* Is the listener worth polling? If it will be later, this lowers *deadline. */
+bool peers_can_accept(const struct peers *self, uint64_t *deadline);
 void peers_accept(struct peers *self, int listen_fd);
 /* Gives the peer a slot. Returns the descriptor that holds its lease. */
 int peers_admit(struct peers *self, struct peer *peer, enum role role, pid_t pid);

@@ -44,13 +44,24 @@ pack_overrides(char packed[OVERRIDES_BYTES], const char *const overrides[])
     return 0;
 }
 
+static struct segment_size
+measure(struct pool *self, const struct settings *settings)
+{
+    struct settings least = *settings;
+
+    least.shared_buffers = MIN_SHARED_BUFFERS;
+
+    uint64_t least_bytes = lay_out(self, NULL, &least).bytes;
+
+    return (struct segment_size){lay_out(self, NULL, settings).bytes, least_bytes};
+}
+
 int
 pool_create(struct pool *self, struct settings *settings, const char *const overrides[])
 {
     struct pool_header header = {.started_ns = clock_now()};
     int status = pack_overrides(header.overrides, overrides);
-    int fd =
-        status < 0 ? status : segment_create(&self->segment, lay_out(self, NULL, settings).bytes, settings);
+    int fd = status < 0 ? status : segment_create(&self->segment, measure(self, settings), settings);
 
     if (fd < 0)
         return fd;

@@ -1,12 +1,20 @@
 /* protocol.c - the client's side of the launcher's socket. */
 #include "proc/protocol.h"
 
+#include "base/clock.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+enum {
+    SOCKET_PATIENCE_MS = 3 * SOCKET_LOOK_MS,
+    SOCKET_PAUSE_MS = 10
+};
 
 int
 protocol_directory(const char **dir)
@@ -16,28 +24,33 @@ protocol_directory(const char **dir)
     return *dir && **dir ? 0 : fail(EINVAL, "no directory is given for the pool, and PINPOOL_DIR is not set");
 }
 
-struct sockaddr_un
-protocol_address(int dir_fd)
+static bool
+address_by_way_of(const char *path, int dir_fd, struct sockaddr_un *address)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct stat wanted;
+    struct stat found;
 
-    (void) snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" SOCKET_NAME, dir_fd);
-    return address;
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    return snprintf(address->sun_path, sizeof address->sun_path, "%s/" SOCKET_NAME, path) <
+               (int) sizeof address->sun_path &&
+           fstat(dir_fd, &wanted) == 0 && stat(path, &found) == 0 && found.st_dev == wanted.st_dev &&
+           found.st_ino == wanted.st_ino;
 }
 
+/* There is no connectat(). /proc stands in for it, whatever the path's length, and after a rename too. */
 int
-protocol_connect(int dir_fd)
+protocol_address(int dir_fd, const char *dir, struct sockaddr_un *address)
 {
-    struct sockaddr_un address = protocol_address(dir_fd);
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    char link[48];
 
-    if (fd >= 0 && TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *) &address, sizeof address)) == 0)
-        return fd;
-
-    int status = error_from_errno();
-
-    descriptor_close(&fd);
-    return status;
+    (void) snprintf(link, sizeof link, "/proc/thread-self/fd/%d", dir_fd);
+    if (address_by_way_of(link, dir_fd, address) || address_by_way_of(dir, dir_fd, address))
+        return 0;
+    return fail(
+        ENAMETOOLONG,
+        "cannot use the socket in %s: /proc is missing or another pid namespace's, and without it the "
+        "directory needs a path of at most %zu bytes",
+        dir, sizeof address->sun_path - sizeof "/" SOCKET_NAME);
 }
 
 static int
@@ -49,6 +62,82 @@ fail_unreachable(int status, const char *dir)
     return fail_os(-status, "cannot reach the pool in %s", dir);
 }
 
+static bool
+is_locked(int dir_fd)
+{
+    int fd = descriptor_lift(openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    bool locked = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+
+    /* Closing would not unlock it if another thread had just forked, and no pool could start there. */
+    if (fd >= 0 && !locked)
+        flock(fd, LOCK_UN);
+    descriptor_close(&fd);
+    return locked;
+}
+
+/* In a directory that is locked and has no socket, a launcher is about to make one, or to make it again. */
+static int
+connect_patiently(const struct conversation *conversation, const struct sockaddr_un *address)
+{
+    uint64_t deadline = clock_after_ms(SOCKET_PATIENCE_MS);
+
+    while (TEMP_FAILURE_RETRY(
+               connect(conversation->socket, (const struct sockaddr *) address, sizeof *address)) != 0) {
+        int status = error_from_errno();
+
+        if (status != -ENOENT || clock_now() > deadline || !is_locked(conversation->dir_fd))
+            return status;
+        clock_sleep(SOCKET_PAUSE_MS * NS_PER_MS);
+    }
+    return 0;
+}
+
+static int
+call_launcher(struct conversation *conversation, const char *dir)
+{
+    struct sockaddr_un address;
+
+    conversation->dir_fd = descriptor_lift(open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    if (conversation->dir_fd < 0 && errno == ENOENT)
+        return fail(ECONNREFUSED, "no pool is running in %s: the directory does not exist", dir);
+    if (conversation->dir_fd < 0)
+        return fail_unreachable(error_from_errno(), dir);
+
+    int status = protocol_address(conversation->dir_fd, dir, &address);
+
+    if (status < 0)
+        return faccessat(conversation->dir_fd, SOCKET_NAME, F_OK, 0) == 0
+                   ? status
+                   : fail_unreachable(error_from_errno(), dir);
+    conversation->socket = descriptor_lift(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+    status = conversation->socket < 0 ? error_from_errno() : connect_patiently(conversation, &address);
+    if (status < 0)
+        return fail_unreachable(status, dir);
+    getsockopt(conversation->socket, SOL_SOCKET, SO_PEERCRED, &conversation->launcher,
+               &(socklen_t){sizeof conversation->launcher});
+    return 0;
+}
+
+/* Returns 0 or -errno, with no message. */
+static int
+send_order(const struct conversation *conversation, enum order order)
+{
+    struct stat directory;
+
+    if (fstat(conversation->dir_fd, &directory) != 0)
+        return error_from_errno();
+
+    /* Our own pidfd means the same in any pid namespace. Without one, the lease alone shows our end. */
+    int pidfd = order == ORDER_ATTACH ? descriptor_lift((int) syscall(SYS_pidfd_open, getpid(), 0)) : -1;
+    struct order_message message = {PROTOCOL_VERSION, order, directory.st_dev, directory.st_ino};
+    int status = message_send(conversation->socket, &message, sizeof message, &pidfd, pidfd >= 0) < 0
+                     ? error_from_errno()
+                     : 0;
+
+    descriptor_close(&pidfd);
+    return status;
+}
+
 int
 protocol_order(struct conversation *conversation, const char *dir, enum order order)
 {
@@ -56,28 +145,21 @@ protocol_order(struct conversation *conversation, const char *dir, enum order or
 
     int status = protocol_directory(&dir);
 
-    if (status < 0)
+    if (status < 0 || (status = call_launcher(conversation, dir)) < 0)
         return status;
-    conversation->dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    status = conversation->dir_fd < 0 ? error_from_errno() : protocol_connect(conversation->dir_fd);
-    if (status < 0)
+    if ((status = send_order(conversation, order)) < 0)
         return fail_unreachable(status, dir);
-    conversation->socket = status;
 
-    /* Our own pidfd means the same in any pid namespace. Without one, the lease alone shows our end. */
-    int pidfd = order == ORDER_ATTACH ? (int) syscall(SYS_pidfd_open, getpid(), 0) : -1;
-    struct order_message request = {PROTOCOL_VERSION, order};
     struct reply_message reply;
-    ssize_t length = message_send(conversation->socket, &request, sizeof request, &pidfd, pidfd >= 0);
+    ssize_t length = message_receive(conversation->socket, &reply, sizeof reply, conversation->fds, 0);
 
-    if (length >= 0)
-        length = message_receive(conversation->socket, &reply, sizeof reply, conversation->fds, 0);
-    status = length < 0 ? error_from_errno() : -ECONNRESET;
-    descriptor_close(&pidfd);
     if (length == 0 && order >= ORDER_CHECKPOINT)
         return fail(ESHUTDOWN, "the launcher in %s ended before it answered; see pinpool.log", dir);
     if (length != sizeof reply)
-        return fail_unreachable(status, dir);
+        return fail_unreachable(length < 0 ? error_from_errno() : -ECONNRESET, dir);
+    if (reply.status == -ECONNREFUSED)
+        return fail(ECONNREFUSED, "no pool is running in %s: its socket is a link to another directory's",
+                    dir);
     reply.message[sizeof reply.message - 1] = '\0';
     conversation->slot = reply.slot;
     return reply.status < 0 ? fail(-reply.status, "%s", reply.message) : 0;

@@ -6,12 +6,14 @@
 #include "base/message.h"
 
 #include <stdint.h>
+#include <sys/socket.h>
 #include <sys/un.h>
 
 #define SOCKET_NAME "pinpool.sock"
 
 enum {
-    PROTOCOL_VERSION = 1
+    PROTOCOL_VERSION = 1,
+    SOCKET_LOOK_MS = 1000 /* a launcher makes its socket anew when two looks in a row have missed it */
 };
 
 enum order {
@@ -22,10 +24,15 @@ enum order {
     ORDER_STOP_IMMEDIATE,
 };
 
-/* These two stay as they are, so that any release can stop any other's pool, or say that it cannot attach. */
+/*
+ * These two only ever grow at their end, so that any release can stop any other's pool, or say that it cannot
+ * attach. The socket cuts off what a reader does not know.
+ */
 struct order_message {
     uint32_t version;
     uint32_t order;
+    /* The directory that the sender means: `cp -al` puts one socket in two. Release 1.0 sends neither. */
+    uint64_t device, inode;
 };
 
 struct reply_message {
@@ -39,14 +46,13 @@ struct conversation {
     int socket;
     int fds[MESSAGE_FDS];
     uint32_t slot;
+    struct ucred launcher; /* as our own namespaces see it: its pid is 0 if ours cannot */
 };
 
 /* The pool's directory: `dir`, or PINPOOL_DIR. */
 int protocol_directory(const char **dir);
-/* Goes through the directory's descriptor, so that its path may be of any length. */
-struct sockaddr_un protocol_address(int dir_fd);
-/* Returns a socket, or -errno with no message. */
-int protocol_connect(int dir_fd);
+/* The socket's address in the directory `dir_fd`, which was opened as `dir`. */
+int protocol_address(int dir_fd, const char *dir, struct sockaddr_un *address);
 
 /* Gives the order and waits for the reply. Call protocol_hang_up() whatever it returns. */
 int protocol_order(struct conversation *conversation, const char *dir, enum order order);

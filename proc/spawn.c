@@ -1,9 +1,10 @@
 /* spawn.c - runs a launcher in another process, and brings its verdict back through a pipe. */
 #include "proc/launcher.h"
 
+#include "proc/init.h"
 #include "proc/protocol.h"
+#include "proc/verdict.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,44 +12,48 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void
-send_verdict(int pipe, int status)
-{
-    struct reply_message verdict = {.status = status};
-
-    (void) snprintf(verdict.message, sizeof verdict.message, "%s", status < 0 ? error_message() : "");
-    if (TEMP_FAILURE_RETRY(write(pipe, &verdict, sizeof verdict)) < 0)
-        return; /* nobody is left to tell */
-}
-
 /* If the launcher is killed, the pipe ends only when the processes that it forked have, too. */
 static int
-spawn(int (*be_child)(const struct launch *launch, int pipe), const struct launch *launch)
+fork_and_hear(int (*be_child)(const struct launch *launch, int pipe), const struct launch *launch,
+              struct init *init)
 {
-    struct reply_message verdict;
     int ends[2];
+    int status = verdict_pipe(ends);
 
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return fail_errno("cannot start the launcher");
+    if (status < 0)
+        return status;
     (void) fflush(NULL); /* or each backend would print what is buffered again */
 
     pid_t child = fork();
 
     if (child == 0) {
         close(ends[0]);
+        init_end(init);
         _exit(be_child(launch, ends[1]));
     }
-
-    int status = child < 0 ? fail_errno("cannot fork the launcher") : 0;
-
+    if (child < 0)
+        status = fail_errno("cannot fork the launcher");
     close(ends[1]);
-    if (status == 0 && TEMP_FAILURE_RETRY(read(ends[0], &verdict, sizeof verdict)) != sizeof verdict)
-        status = fail(ESHUTDOWN, "the pool's launcher died");
-    else if (status == 0)
-        status = verdict.status < 0 ? fail(-verdict.status, "%s", verdict.message) : verdict.status;
+    if (child > 0) {
+        bool reaped = init_serve(init, child, ends[0], &(int){0});
+
+        status = verdict_receive(ends[0], "the pool's launcher");
+        if (!reaped)
+            TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    }
     close(ends[0]);
-    if (child > 0)
-        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    return status;
+}
+
+static int
+spawn(int (*be_child)(const struct launch *launch, int pipe), const struct launch *launch)
+{
+    struct init init;
+    int status = init_begin(&init);
+
+    if (status == 0)
+        status = fork_and_hear(be_child, launch, &init);
+    init_end(&init);
     return status;
 }
 
@@ -56,7 +61,10 @@ static int
 be_launcher(const struct launch *launch, int pipe)
 {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    send_verdict(pipe, launcher_run(launch));
+    /* A pid 1 with children of its own cannot reap our backends' orphans: it could not tell them apart. */
+    if (getppid() == 1)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+    verdict_send(pipe, launcher_run(launch));
     return EXIT_SUCCESS;
 }
 
@@ -71,7 +79,7 @@ report_ready(void *arg)
 {
     int *pipe = arg;
 
-    send_verdict(*pipe, 0);
+    verdict_send(*pipe, 0);
     descriptor_close(pipe);
 }
 
@@ -88,15 +96,12 @@ be_daemon(const struct launch *launch, int pipe)
     if (pid > 0)
         return EXIT_SUCCESS;
     if (pid < 0 || dup2(pipe, PIPE_FD) < 0) {
-        send_verdict(pipe, fail_errno("cannot fork the launcher"));
+        verdict_send(pipe, fail_errno("cannot fork the launcher"));
         return EXIT_FAILURE;
     }
     pipe = PIPE_FD;
-
-    int null = open("/dev/null", O_RDWR);
-
     for (int fd = STDIN_FILENO; fd < PIPE_FD; fd++)
-        dup2(null, fd);
+        close(fd); /* the launcher puts /dev/null there */
     closefrom(PIPE_FD + 1);
     daemon.on_ready = report_ready;
     daemon.arg = &pipe;
@@ -104,7 +109,7 @@ be_daemon(const struct launch *launch, int pipe)
     int status = chdir("/") == 0 ? launcher_run(&daemon) : fail_errno("cannot start the launcher");
 
     if (pipe >= 0)
-        send_verdict(pipe, status);
+        verdict_send(pipe, status);
     return status < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -115,6 +120,9 @@ launcher_start(const char *dir, const char *const settings[])
 
     if (status < 0)
         return status;
+    if (getpid() == 1)
+        return fail(EINVAL, "a pool in the background would end with this process, which is pid 1; "
+                            "use \"pinpool start --foreground\"");
 
     char *working = *dir == '/' ? NULL : get_current_dir_name();
     char *absolute = NULL;

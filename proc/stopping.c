@@ -44,10 +44,12 @@ stopping_answer(struct launcher *self, int status)
     }
 }
 
+/* Then nobody is left to ask for a stop, or to ask again. pp_run's backends need no directory to be reached.
+ */
 static bool
-backends_are_done(const struct launcher *self)
+is_abandoned(const struct launcher *self)
 {
-    return self->launch->backends > 0 && self->children.running_backends == 0;
+    return self->launch->backends > 0 ? self->children.running_backends == 0 : self->directory.is_removed;
 }
 
 static void
@@ -55,8 +57,8 @@ finish_writing_out(struct launcher *self)
 {
     int status = checkpoint_outcome(self->pool.board);
 
-    /* pp_run has to return. Anyone else can free some space, and ask again. */
-    if (status < 0 && self->pool.board->pages_left && !backends_are_done(self)) {
+    /* Whoever asked can free some space, and ask again. */
+    if (status < 0 && self->pool.board->pages_left && !is_abandoned(self)) {
         error_format("%s; the pool is closed and keeps its pages: remove the cause, and stop it again",
                      error_message());
         member_log(&self->pool.member, "%s", error_message());
@@ -71,7 +73,7 @@ finish_writing_out(struct launcher *self)
 uint64_t
 stopping_advance(struct launcher *self)
 {
-    if (backends_are_done(self))
+    if (is_abandoned(self))
         stopping_begin(self, false);
     if (self->stage != STAGE_WRITING_OUT || word_load(&self->pool.board->done) < self->last_checkpoint)
         return NO_DEADLINE;

@@ -116,6 +116,18 @@ member_check_cancel(const struct member *self)
     return cancelled ? member_fail_closed(self) : 0;
 }
 
+/* Moves on to the file that now has the log's name. If there is none, the old one is better than nothing. */
+static void
+follow_log(const struct member *self)
+{
+    int fd = self->log_fd < 0 ? -1 : openat(self->log_dir_fd, LOG_NAME, LOG_OPEN_FLAGS);
+
+    if (fd >= 0) {
+        dup3(fd, self->log_fd, O_CLOEXEC);
+        close(fd);
+    }
+}
+
 void
 member_log(const struct member *self, const char *format, ...)
 {
@@ -132,6 +144,7 @@ member_log(const struct member *self, const char *format, ...)
     text_escape(inert, sizeof inert, message);
     clock_gettime(CLOCK_REALTIME, &now);
     (void) strftime(date, sizeof date, "%F %T", gmtime_r(&now.tv_sec, &calendar));
+    follow_log(self);
 
     const int fds[] = {self->log_fd, self->log_to_stderr ? STDERR_FILENO : -1};
 

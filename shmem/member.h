@@ -14,8 +14,12 @@
 #include "shmem/settings.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <semaphore.h>
 #include <stdalign.h>
+
+#define LOG_NAME "pinpool.log"
+#define LOG_OPEN_FLAGS (O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC)
 
 /* A word that names an owner holds its slot + 1 in this many bits, or 0. */
 enum {
@@ -79,6 +83,7 @@ struct member {
     bool is_heir;             /* this worker has taken over from a dead launcher */
     struct settings settings; /* a backend may change some of its own */
     int log_fd;               /* -1 in a backend: the library does not print */
+    int log_dir_fd;           /* where LOG_NAME is */
     bool log_to_stderr;
 };
 

@@ -2,14 +2,14 @@
 #include "shmem/segment.h"
 
 #include "base/clock.h"
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "shmem/layout.h"
+#include "shmem/memory.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -19,58 +19,64 @@
 #define MADV_COLLAPSE 25 /* Linux 6.1 */
 #endif
 
-/* The number after `label` in a small kernel file, times `unit`. UINT64_MAX if there is none. */
-static uint64_t
-kernel_figure(const char *path, const char *label, uint64_t unit)
+/* What to lower, so that the segment fits in `room`. */
+static const char *
+advice(struct segment_size size, uint64_t room)
 {
-    char text[512] = "";
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-    if (fd < 0)
-        return UINT64_MAX;
-
-    const char *found = read(fd, text, sizeof text - 1) > 0 ? strstr(text, label) : NULL;
-    uint64_t value = found ? strtoull(found + strlen(label), NULL, 10) : 0;
-
-    close(fd);
-    return value ? value * unit : UINT64_MAX;
+    return size.least_bytes <= room
+               ? "shared_buffers"
+               : "max_backends, edit_log_size, io_max_concurrency or max_files, as well as shared_buffers";
 }
 
 /* Backing more than there is would not fail: it would wake the OOM killer. */
 static int
-check_memory(uint64_t bytes)
+check_memory(struct segment_size size)
 {
-    uint64_t available = min_u64(kernel_figure("/proc/meminfo", "MemAvailable:", 1024),
-                                 kernel_figure("/sys/fs/cgroup/memory.max", "", 1));
+    struct memory_room room = memory_room("/proc");
 
-    if (bytes <= available)
+    if (size.bytes <= room.bytes)
         return 0;
     return fail(ENOMEM,
-                "the pool needs %" PRIu64 "MB of memory, but only %" PRIu64 "MB is available; "
-                "lower shared_buffers",
-                bytes >> 20, available >> 20);
+                "the pool needs %" PRIu64 "MB of memory, but only %" PRIu64 "MB is available%s; lower %s",
+                size.bytes >> 20, room.bytes >> 20, room.by_cgroup ? " under its cgroup's limit" : "",
+                advice(size, room.bytes));
 }
 
-static int
-open_posix(uint64_t bytes)
+int
+segment_open_nameless(int *second)
 {
     char name[64];
-    struct statvfs space;
 
     (void) snprintf(name, sizeof name, "/pinpool-%d-%" PRIu64, getpid(), clock_now());
 
     int fd = shm_open(name, O_RDWR | O_CREAT | O_EXCL, 0600);
 
     if (fd < 0)
-        return fail_errno("cannot make POSIX shared memory in /dev/shm");
+        return -1;
+    if (second && (*second = shm_open(name, O_RDONLY, 0)) < 0)
+        descriptor_close(&fd);
     shm_unlink(name);
-    if (fstatvfs(fd, &space) != 0 || space.f_blocks == 0 || space.f_bavail * space.f_frsize >= bytes)
+    return fd;
+}
+
+static int
+open_posix(struct segment_size size)
+{
+    struct statvfs space;
+    int fd = segment_open_nameless(NULL);
+
+    if (fd < 0)
+        return fail_errno("cannot make POSIX shared memory in /dev/shm");
+    if (fstatvfs(fd, &space) != 0 || space.f_blocks == 0 || space.f_bavail * space.f_frsize >= size.bytes)
         return fd;
     close(fd);
+
+    uint64_t room = (uint64_t) space.f_bavail * space.f_frsize;
+
     return fail(ENOSPC,
                 "the pool needs %" PRIu64 "MB, but /dev/shm has only %" PRIu64 "MB free; "
-                "lower shared_buffers, or set shared_memory_type=memfd",
-                divide_up(bytes, 1 << 20), (uint64_t) (space.f_bavail * space.f_frsize) >> 20);
+                "set shared_memory_type=memfd%s",
+                size.bytes >> 20, room >> 20, size.least_bytes <= room ? ", or lower shared_buffers" : "");
 }
 
 static int
@@ -79,6 +85,14 @@ open_memfd(void)
     int fd = memfd_create("pinpool", MFD_CLOEXEC);
 
     return fd < 0 ? fail_errno("cannot make a memfd") : fd;
+}
+
+static bool
+is_backed_up_to(int fd, uint64_t bytes)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && (uint64_t) status.st_blocks * S_BLKSIZE >= bytes;
 }
 
 /* MADV_COLLAPSE wants one small page in each huge one, and fills in the rest itself. Returns an errno. */
@@ -95,6 +109,9 @@ back_with_huge_pages(const struct segment *segment, int fd)
         /* EAGAIN: the small page was still on a per-CPU list, which the failed try has drained. */
         for (int tries = 0; tries == 0 || (error == EAGAIN && tries < 4); tries++)
             error = madvise(segment->base + offset, HUGE_PAGE_BYTES, MADV_COLLAPSE) == 0 ? 0 : errno;
+        /* Where the kernel's huge pages are larger than ours, the range holds none, and that is a success. */
+        if (!error && !is_backed_up_to(fd, offset + HUGE_PAGE_BYTES))
+            error = ENOTSUP;
     }
     return error;
 }
@@ -114,48 +131,57 @@ back(struct segment *segment, int fd, uint64_t bytes, enum huge_pages huge_pages
 
     segment->huge_pages = error == 0;
     if (error && huge_pages == HUGE_PAGES_ON)
-        status = fail_os(error, "huge_pages=on, but the kernel gives no huge pages");
+        status = fail_os(
+            error, "huge_pages=on, but the kernel gives no huge pages of 2MB (huge_pages=try does without)");
     while (status == 0 && error && (error = posix_fallocate(fd, 0, (off_t) bytes)) != 0)
         if (error != EINTR)
             status = fail_os(error, "cannot reserve %" PRIu64 "MB of shared memory", bytes >> 20);
     if (status < 0)
         segment_unmap(segment);
+    else
+        segment_disown(segment);
     return status;
 }
 
 static int
-create_as(enum memory_type type, struct segment *segment, uint64_t bytes, struct settings *settings)
+create_as(enum memory_type type, struct segment *segment, struct segment_size size, struct settings *settings)
 {
-    int fd = type == MEMORY_POSIX ? open_posix(bytes) : open_memfd();
+    int fd = type == MEMORY_POSIX ? open_posix(size) : open_memfd();
 
     if (fd < 0)
         return fd;
 
-    int status = back(segment, fd, bytes, settings->huge_pages);
+    int status = back(segment, fd, size.bytes, settings->huge_pages);
 
     if (status < 0) {
         close(fd);
         return status;
     }
+    /*
+     * A backend may receive this as descriptor 2, for an instant. Should another of its threads print just
+     * then, the write must fail, and not land on the pool's header.
+     */
+    lseek(fd, INT64_MAX, SEEK_SET);
     settings->shared_memory_type = type;
     return fd;
 }
 
 int
-segment_create(struct segment *segment, uint64_t bytes, struct settings *settings)
+segment_create(struct segment *segment, struct segment_size size, struct settings *settings)
 {
-    bytes = round_up(bytes, HUGE_PAGE_BYTES);
+    size.bytes = round_up(size.bytes, HUGE_PAGE_BYTES);
+    size.least_bytes = round_up(size.least_bytes, HUGE_PAGE_BYTES);
 
-    int status = check_memory(bytes);
+    int status = check_memory(size);
 
     if (status < 0)
         return status;
     if (settings->shared_memory_type != MEMORY_AUTO)
-        return create_as(settings->shared_memory_type, segment, bytes, settings);
+        return create_as(settings->shared_memory_type, segment, size, settings);
 
-    int fd = create_as(MEMORY_POSIX, segment, bytes, settings);
+    int fd = create_as(MEMORY_POSIX, segment, size, settings);
 
-    return fd >= 0 ? fd : create_as(MEMORY_MEMFD, segment, bytes, settings);
+    return fd >= 0 ? fd : create_as(MEMORY_MEMFD, segment, size, settings);
 }
 
 /* Maps at a multiple of the huge page size, or the kernel could not map huge pages as such. */
@@ -185,8 +211,15 @@ segment_map(struct segment *segment, int fd, bool writable)
     if (lead > 0)
         munmap(room, lead);
     munmap(room + lead + bytes, HUGE_PAGE_BYTES - lead);
+    madvise(room + lead, bytes, MADV_DONTDUMP);
     *segment = (struct segment){.base = room + lead, .bytes = bytes};
     return 0;
+}
+
+void
+segment_disown(const struct segment *segment)
+{
+    madvise(segment->base, segment->bytes, MADV_DONTNEED);
 }
 
 void

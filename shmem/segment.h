@@ -14,12 +14,26 @@ struct segment {
     bool huge_pages;
 };
 
+struct segment_size {
+    uint64_t bytes;
+    uint64_t least_bytes; /* with the fewest shared_buffers: for the advice in a refusal */
+};
+
 /*
  * Returns a descriptor of zeroed memory, mapped and fully backed, so that no access can raise SIGBUS.
  * Replaces shared_memory_type=auto by its choice.
  */
-int segment_create(struct segment *segment, uint64_t bytes, struct settings *settings);
+int segment_create(struct segment *segment, struct segment_size size, struct settings *settings);
+/* The mapping stays out of core dumps: it is large, and holds every other backend's data. */
 int segment_map(struct segment *segment, int fd, bool writable);
+/*
+ * Takes the segment out of this process's resident size, by which the OOM killer chooses. No byte changes,
+ * and what is touched afterwards counts again.
+ */
+void segment_disown(const struct segment *segment);
 void segment_unmap(struct segment *segment);
+
+/* A new, empty file in /dev/shm, which can be opened a second time for reading. Returns -1 and errno. */
+int segment_open_nameless(int *second);
 
 #endif

@@ -43,7 +43,7 @@ static const char *const memory_types[] = {"auto", "posix", "memfd", NULL};
 /* page_size is first, so that it is known when the sizes are converted. */
 static const struct setting table[] = {
     {FIELD(page_size), KIND_PAGE_SIZE, "8kB", .min = MIN_PAGE_BYTES, .max = MAX_PAGE_BYTES},
-    {FIELD(shared_buffers), KIND_PAGES, "128MB", .min = 16, .max = 1U << 30},
+    {FIELD(shared_buffers), KIND_PAGES, "128MB", .min = MIN_SHARED_BUFFERS, .max = 1U << 30},
     {FIELD(max_backends), KIND_COUNT, "128", .min = 1, .max = MAX_BACKENDS},
     {FIELD(max_files), KIND_COUNT, "1024", .min = 1, .max = 65536},
     {FIELD(io_method), KIND_CHOICE, "auto", .choices = io_methods},

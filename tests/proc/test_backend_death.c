@@ -277,7 +277,7 @@ stop_in_mid_edit_and_then_commit(pp_backend *own, pp_file *file)
     pp_page page;
 
     if (closes_socket)
-        descriptor_close(&own->conversation.socket);
+        close(own->socket.fd);
     return word_begin_edit(file, 0, COMMITTED, &page) || raise(SIGSTOP) || pp_commit(own) ||
            pp_release(&page);
 }
