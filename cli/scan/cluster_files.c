@@ -154,6 +154,8 @@ is_own_version(const struct cluster *cluster, const char *name)
     return fnmatch(pattern, name, 0) == 0;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): no deeper than a path of PATH_MAX, past which no directory opens. */
+
 /* Takes `name` in the directory `parent_fd`, which `parent` describes unless it is the data directory. */
 static int
 take_entry(struct cluster *cluster, const struct visit *parent, int parent_fd, const char *name,
@@ -236,6 +238,8 @@ list_directory(struct cluster *cluster, struct visit *visit)
         return note_problem(cluster, visit->path, "has no subdirectory for this cluster's version", 0);
     return status;
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 int
 cluster_list_files(struct cluster *cluster)
