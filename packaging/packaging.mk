@@ -4,6 +4,7 @@
 ## dist: the release tarball
 ## check-install: build and install from that tarball
 ## check-abi: compare the library with the released ABI
+## check-glibc: verify that nothing needs a newer glibc than INSTALL says
 ## abi-baseline: record the present ABI as the released one
 
 PREFIX ?= /usr/local
@@ -17,7 +18,7 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 INSTALL_VARIABLES = DESTDIR PREFIX BINDIR INCLUDEDIR LIBDIR MANDIR DOCDIR UNITDIR \
 	BUILD VERSION SONAME LIBRARY_LIBS SQLITE_EXTENSION
 
-.PHONY: install uninstall dist demo check-install check-abi abi-baseline
+.PHONY: install uninstall dist demo check-install check-abi check-glibc abi-baseline
 
 install: all
 install uninstall:
@@ -34,6 +35,9 @@ demo:
 
 check-install: dist
 	packaging/check-install.sh $(BUILD)/pinpool-$(VERSION).tar.gz
+
+check-glibc: all
+	packaging/check-glibc.sh $(BUILD)/libpinpool.so $(BUILD)/pinpool $(SQLITE_EXTENSION)
 
 # Only what include/pinpool.h declares: the structs behind the handles may change.
 $(BUILD)/libpinpool.abi: $(BUILD)/libpinpool.so
