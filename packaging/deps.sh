@@ -1,10 +1,15 @@
 #!/bin/bash
 # Installs the Debian or Ubuntu packages that building and testing need, and any named as arguments.
-# If none is missing it does nothing, and needs no privilege.
+# If none is missing it does nothing, and needs no privilege. With --list it only prints its own.
 set -euo pipefail
 
 wanted=(gcc make binutils libc6-dev libatomic-ops-dev liburing-dev libxxhash-dev libjansson-dev
-    libncurses-dev libsqlite3-dev sqlite3 check "$@")
+    libncurses-dev libsqlite3-dev sqlite3 check)
+if [[ ${1-} == --list ]]; then
+    printf '%s\n' "${wanted[@]}"
+    exit
+fi
+wanted+=("$@")
 # Two packages provide this command, and on some releases installing one removes the other.
 command -v pkg-config >/dev/null || wanted+=(pkg-config)
 

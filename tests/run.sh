@@ -1,13 +1,13 @@
 #!/bin/bash
 # Runs the test programs it is given, TEST_JOBS at a time, and adds up their results.
-# Each one's output is also kept beside it, as PROGRAM.log.
+# Each one's output is also kept beside it, as PROGRAM.log. TEST_RUNNER names an emulator to run them in.
 set -euo pipefail
 
 # A program that fails outside its tests, say in a sanitizer's exit check, counts as one failed test.
 run_one() {
     local program=$1 log=$1.log status=0 start=$SECONDS
 
-    "$program" >"$log" 2>&1 </dev/null || status=$?
+    ${TEST_RUNNER:+"$TEST_RUNNER"} "$program" >"$log" 2>&1 </dev/null || status=$?
     if ((status != 0)) && ! grep -Eq '(Failures|Errors): [1-9]' "$log"; then
         echo "$program ended with status $status: Checks: 1, Failures: 0, Errors: 1" >>"$log"
     fi

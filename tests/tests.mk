@@ -1,10 +1,14 @@
 ## check: the tests; TESTS='pins storage' picks programs and folders
+## check-nonets: the tests, with no timeout to hide a lost wake-up; takes TESTS
+## check-overlay: the tests of files, on overlayfs; takes TESTS
 #
 # tests/ mirrors the source, and each test_*.c is a program. The *.mk file in a program's folder may give it
 # more prerequisites, or TEST_LIBS.
 
 TEST_PROGRAMS = $(filter-out $(if $(SQLITE_EXTENSION),,$(call tests,contrib/sqlite)),$(TEST_SOURCES:%.c=$(BUILD)/%))
-TEST_CPPFLAGS = -DSOURCE_DIR='"$(CURDIR)"' -DBUILD_DIR='"$(abspath $(BUILD))"'
+# Where the tests look for the command, the examples and the extension.
+TESTED_BUILD ?= $(BUILD)
+TEST_CPPFLAGS = -DSOURCE_DIR='"$(CURDIR)"' -DBUILD_DIR='"$(abspath $(TESTED_BUILD))"'
 TEST_SUPPORT = $(BUILD)/tests/libsupport.a
 
 $(BUILD)/tests/%.o: ALL_CPPFLAGS += $(TEST_CPPFLAGS)
@@ -17,7 +21,7 @@ $(TEST_PROGRAMS): %: %.o $(TEST_SUPPORT) $(INTERNAL)
 	$(LINK) $(filter %.o,$^) $(TEST_SUPPORT) $(INTERNAL) $(TEST_LIBS) $(LIBRARY_LIBS) \
 		$(shell $(PKG_CONFIG) --libs check) -o $@
 
-.PHONY: check test-programs
+.PHONY: check check-nonets check-overlay test-programs
 test-programs: all $(TEST_PROGRAMS)
 	@:
 
@@ -26,4 +30,12 @@ CHOSEN_TESTS = $(if $(TESTS),$(foreach name,$(TESTS),$(or $(call tests,$(name)),
 check:
 	@echo 'Building the tests in $(BUILD)/'
 	@$(MAKE) $(JOBS) --silent all $(CHOSEN_TESTS)
-	@tests/run.sh $(CHOSEN_TESTS)
+	@TEST_RUNNER=$(TEST_RUNNER) tests/run.sh $(CHOSEN_TESTS)
+
+check-nonets:
+	@$(MAKE) BUILD=$(BUILD)/nonets NETS=0 check
+
+FILE_TESTS = storage worker reads writeback stop $(if $(SQLITE_EXTENSION),contrib/sqlite)
+
+check-overlay:
+	@tests/overlay.sh $(MAKE) check TESTS='$(or $(TESTS),$(FILE_TESTS))'
