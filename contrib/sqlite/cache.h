@@ -1,69 +1,63 @@
 /*
- * cache.h - one connection's view of a database file in the pool.
+ * cache.h - decides which of a connection's reads the pool may serve.
  *
- * Programs that bypass the pool share the file, so two invariants hold on top of SQLite's locks:
+ * Plain connections share the file, and any process may be killed, so these hold on top of SQLite's locks:
  *
- * S1  No page is dirty while the application has control. A dirty page outlives a killed writer and its
- *     locks, and would land on top of whatever a plain connection did next.
- * S2  The stamp, in the file NAME-pool, names the version of the database that the cached pages belong
- *     to. A writer blanks it before its first change and sets it when the change is final. Whoever finds
- *     it different from the file on disk drops the cached pages. The cached header could not serve: it
- *     may be evicted and read afresh while stale pages stay.
+ * Q1  The pool has the database open read-only, and every write goes to the file through the unix VFS. A
+ * dirty page would outlive a killed writer and its locks, and land on top of what a plain connection did
+ * next. Q2  Before one of our connections writes a range, it marks it in the ledger. Marked ranges are read
+ * from the file: a detour. So a kill between the two steps costs a cached page and no more. Q3  The ledger's
+ * stamp names a version of the file that differs from the cached pages only where they are marked. Plain
+ * writers mark nothing, so whoever finds another version on disk resets the ledger. Only a writer that found
+ * the stamp right moves it on, once its change is final.
  *
- * Calls return 0 or a negative errno, with the cause in `message`.
+ * A reset also brings marked pages back into the pool, and is made when the detours have cost as much as it.
  */
 #ifndef CONTRIB_SQLITE_CACHE_H
 #define CONTRIB_SQLITE_CACHE_H
 
-#include "pinpool.h"
+#include "contrib/sqlite/attachment.h"
 
-#include <sqlite3ext.h>
-
+/* The bytes of the header by which SQLite validates its own cache. */
 enum {
-    CACHE_MESSAGE_BYTES = 1536
-};
-
-/* How much of the stamp has to be compared before the cached pages are used again. */
-enum doubt {
-    DOUBT_NONE,
-    DOUBT_HEADER, /* the change counter, which every commit with a rollback journal moves */
-    DOUBT_ALL,    /* the size and modification time too */
+    VERSION_OFFSET = 24,
+    VERSION_BYTES = 16,
 };
 
 struct cache {
-    const char *path;   /* absolute; SQLite keeps it until the file is closed */
-    sqlite3_file *disk; /* the same file in the unix VFS, which holds the locks */
-    bool read_only;
-
-    pp_backend *backend; /* NULL after the pool went away; the next use attaches again */
-    pp_file *database;
-    pp_file *stamp;
-
-    enum doubt doubt;
-    bool changing;         /* we have blanked the stamp */
-    uint64_t bytes_before; /* the size when we did */
-    bool batching;         /* a flush is certain to come before SQLite returns to the application */
-    bool unflushed;        /* some of our writes are only in the pool */
-    char message[CACHE_MESSAGE_BYTES];
+    struct attachment attachment;
+    bool trusted;  /* the stamp was right, and our locks have kept plain writers out since. Implies handles */
+    bool changing; /* we have begun to change the file, which may be in no committed state */
+    bool reset_due;
+    bool postponed; /* no upkeep before the next transaction */
+    uint64_t
+        known_bytes; /* the file's size, if this transaction has seen it and it cannot have moved; or 0 */
+    uint32_t detours;
 };
 
-/* Needs only `path`, so that a missing pool is found before the database is created. */
-int cache_attach(struct cache *cache);
-void cache_detach(struct cache *cache);
-/* Opens the database in the pool. Needs no lock, and reads nothing. */
-int cache_open(struct cache *cache);
+/* A plain connection may have changed the file. */
+void cache_doubt(struct cache *cache);
+/* Reads SQLite's version bytes from the file, and uses them to compare the stamp. False if it has not. */
+bool cache_read_version(struct cache *cache, void *to);
+/* False if the bytes must be read from the file. */
+bool cache_read(struct cache *cache, void *to, size_t length, uint64_t offset);
 
-/* The rest need a lock that keeps other programs from changing the file. */
-void cache_doubt(struct cache *cache, enum doubt doubt);
-int cache_validate(struct cache *cache);
+static inline bool
+cache_needs_upkeep(const struct cache *cache)
+{
+    return (!cache->trusted || cache->reset_due) && !cache->changing && !cache->postponed;
+}
 
-ssize_t cache_read(struct cache *cache, void *to, size_t length, uint64_t offset);
-int cache_size(struct cache *cache, uint64_t *bytes);
-int cache_write(struct cache *cache, const void *from, size_t length, uint64_t offset);
-int cache_truncate(struct cache *cache, uint64_t bytes);
-int cache_flush(struct cache *cache); /* also ends a batch */
-int cache_sync(struct cache *cache);
-/* Our changes are final: no journal will undo them. If this fails, it only costs the cached pages. */
-void cache_settle(struct cache *cache);
+/*
+ * Compares the stamp, and resets the ledger if need be. Needs handles, and locks that keep the file in one
+ * committed state. It either succeeds, loses the handles, or postpones itself and gives the cause.
+ */
+int cache_upkeep(struct cache *cache);
+
+/* These come before the change, and give a negative errno if it must not be made. `alone`: nobody reads. */
+int cache_before_write(struct cache *cache, uint64_t offset, size_t length, bool alone);
+int cache_before_truncate(struct cache *cache, uint64_t bytes, bool alone);
+/* Ends a change, before its lock is released. Unless `committed`, a journal may yet undo it. */
+void cache_settle(struct cache *cache, bool committed);
 
 #endif

@@ -1,15 +1,12 @@
-/* database.c - SQLite's file methods: bytes go to the pool, and locks to the unix VFS. */
+/* database.c - SQLite's file methods: reads go to the pool where they can, and all else to the unix VFS. */
 #include "contrib/sqlite/database.h"
 
 #include "contrib/sqlite/wal.h"
 
-#include <errno.h>
 #include <string.h>
 
 enum {
-    HEADER_BYTES = 100,
-    CHANGE_COUNTER_OFFSET = 24,
-    CHANGE_COUNTER_BYTES = 4,
+    HEADER_BYTES = 100
 };
 
 int
@@ -17,16 +14,8 @@ database_result(struct database *database, int status, int result)
 {
     if (status == 0)
         return SQLITE_OK;
-    if (status == -ENOSPC || status == -EDQUOT)
-        result = SQLITE_FULL;
-    sqlite3_log(result, "pinpool: %s", database->cache.message);
+    sqlite3_log(result, "pinpool: %s", database->cache.attachment.message);
     return result;
-}
-
-static int
-flush(struct database *database)
-{
-    return database_result(database, cache_flush(&database->cache), SQLITE_IOERR_WRITE);
 }
 
 static int
@@ -34,90 +23,102 @@ database_close(sqlite3_file *file)
 {
     struct database *database = (struct database *) file;
 
-    cache_detach(&database->cache);
+    attachment_close(&database->cache.attachment);
     return database->disk->pMethods->xClose(database->disk);
+}
+
+/* Fails only if the pool is gone and does not come back in time. After any other trouble we read the file. */
+static int
+keep_up(struct database *database)
+{
+    struct cache *cache = &database->cache;
+
+    while (cache_needs_upkeep(cache)) {
+        int status = attachment_renew(&cache->attachment, true);
+
+        if (status < 0)
+            return status;
+        if (wal_exclude_checkpoints(database)) {
+            database_result(database, cache_upkeep(cache), SQLITE_WARNING);
+            wal_admit_checkpoints(database);
+        } else {
+            cache->postponed = true;
+        }
+    }
+    return 0;
 }
 
 static int
 database_read(sqlite3_file *file, void *to, int length, sqlite3_int64 offset)
 {
     struct database *database = (struct database *) file;
+    struct cache *cache = &database->cache;
+    /* SQLite reads the header before it has the locks that upkeep needs: to learn which those are. */
+    bool locked = offset >= HEADER_BYTES;
 
-    /* A new connection reads the header without the locks that validating needs. By S1 the disk has it. */
-    if (offset < HEADER_BYTES && database->cache.doubt == DOUBT_ALL)
-        return database->disk->pMethods->xRead(database->disk, to, length, offset);
-
-    ssize_t copied = cache_read(&database->cache, to, (size_t) length, (uint64_t) offset);
-
-    if (copied == length)
+    if (offset == VERSION_OFFSET && length == VERSION_BYTES && cache_read_version(cache, to))
         return SQLITE_OK;
-    if (copied < 0)
-        return database_result(database, (int) copied, SQLITE_IOERR_READ);
-    memset((char *) to + copied, 0, (size_t) (length - copied));
-    return SQLITE_IOERR_SHORT_READ;
+    do {
+        int status = locked ? keep_up(database) : 0;
+
+        if (status < 0)
+            return database_result(database, status, SQLITE_IOERR_READ);
+        if (cache_read(cache, to, (size_t) length, (uint64_t) offset))
+            return SQLITE_OK;
+    } while (locked && cache_needs_upkeep(cache));
+    return database->disk->pMethods->xRead(database->disk, to, length, offset);
 }
 
 static int
 database_size(sqlite3_file *file, sqlite3_int64 *size)
 {
     struct database *database = (struct database *) file;
-    uint64_t bytes = 0;
 
-    /* This decides whether a journal is hot, and its dead writer may not have moved the change counter. */
-    if (database->cache.doubt != DOUBT_NONE)
-        return database->disk->pMethods->xFileSize(database->disk, size);
-
-    int status = cache_size(&database->cache, &bytes);
-
-    *size = (sqlite3_int64) bytes;
-    return database_result(database, status, SQLITE_IOERR_FSTAT);
-}
-
-/*
- * A commit writes its pages in order, starting with a new change counter, and SQLITE_FCNTL_SYNC follows.
- * Any other write may be a spill, after which the application has control for as long as it likes.
- */
-static bool
-starts_commit(struct database *database, const char *page, sqlite3_int64 offset)
-{
-    char counter[CHANGE_COUNTER_BYTES] = {0};
-
-    return offset == 0 && cache_read(&database->cache, counter, sizeof counter, CHANGE_COUNTER_OFFSET) >= 0 &&
-           memcmp(counter, page + CHANGE_COUNTER_OFFSET, sizeof counter) != 0;
+    *size = (sqlite3_int64) database->cache.known_bytes;
+    return *size ? SQLITE_OK : database->disk->pMethods->xFileSize(database->disk, size);
 }
 
 static int
 database_write(sqlite3_file *file, const void *from, int length, sqlite3_int64 offset)
 {
     struct database *database = (struct database *) file;
+    int status = cache_before_write(&database->cache, (uint64_t) offset, (size_t) length,
+                                    database->lock == SQLITE_LOCK_EXCLUSIVE);
 
-    if (length >= HEADER_BYTES && !database->cache.batching)
-        database->cache.batching = starts_commit(database, from, offset);
-
-    int status = cache_write(&database->cache, from, (size_t) length, (uint64_t) offset);
-
-    return database_result(database, status, SQLITE_IOERR_WRITE);
+    return status < 0 ? database_result(database, status, SQLITE_IOERR_WRITE)
+                      : database->disk->pMethods->xWrite(database->disk, from, length, offset);
 }
 
 static int
 database_truncate(sqlite3_file *file, sqlite3_int64 size)
 {
     struct database *database = (struct database *) file;
+    int status =
+        cache_before_truncate(&database->cache, (uint64_t) size, database->lock == SQLITE_LOCK_EXCLUSIVE);
 
-    /* A complete checkpoint always ends with this call: the last chance to keep the WAL from being reset. */
-    if (database->checkpoint_error != SQLITE_OK)
-        return database->checkpoint_error;
-    return database_result(database, cache_truncate(&database->cache, (uint64_t) size),
-                           SQLITE_IOERR_TRUNCATE);
+    return status < 0 ? database_result(database, status, SQLITE_IOERR_TRUNCATE)
+                      : database->disk->pMethods->xTruncate(database->disk, size);
 }
 
 static int
 database_sync(sqlite3_file *file, int flags)
 {
+    sqlite3_file *disk = ((struct database *) file)->disk;
+
+    return disk->pMethods->xSync(disk, flags);
+}
+
+static int
+database_unlock(sqlite3_file *file, int lock)
+{
     struct database *database = (struct database *) file;
 
-    (void) flags;
-    return database_result(database, cache_sync(&database->cache), SQLITE_IOERR_FSYNC);
+    cache_settle(&database->cache, false);
+    if (lock == SQLITE_LOCK_NONE)
+        cache_doubt(&database->cache);
+    if (lock < database->lock)
+        database->lock = lock;
+    return database->disk->pMethods->xUnlock(database->disk, lock);
 }
 
 static int
@@ -130,34 +131,14 @@ database_lock(sqlite3_file *file, int lock)
     if (result != SQLITE_OK || lock <= held)
         return result;
     database->lock = lock;
-    if (held == SQLITE_LOCK_NONE)
-        cache_doubt(&database->cache, DOUBT_HEADER);
-    if (held != SQLITE_LOCK_SHARED || database->guarding)
+    if (lock != SQLITE_LOCK_RESERVED) /* which the rollback of a hot journal skips */
         return SQLITE_OK;
 
-    /* About to write, or to roll back the journal of a writer that died before it moved the counter. */
-    cache_doubt(&database->cache, DOUBT_ALL);
-    result = database_result(database, cache_validate(&database->cache), SQLITE_IOERR_LOCK);
-    if (result != SQLITE_OK) {
-        database->disk->pMethods->xUnlock(database->disk, held);
-        database->lock = held;
-    }
+    /* The last moment at which the stamp can be found right, so that our commit may move it on. */
+    result = database_result(database, keep_up(database), SQLITE_IOERR_LOCK);
+    if (result != SQLITE_OK)
+        database_unlock(file, held);
     return result;
-}
-
-static int
-database_unlock(sqlite3_file *file, int lock)
-{
-    struct database *database = (struct database *) file;
-    /* There is something to flush only after an error, and then the stamp stays blank. */
-    int flushed = flush(database);
-    int result = database->disk->pMethods->xUnlock(database->disk, lock);
-
-    database->cache.changing = false;
-    database->checkpoint_error = SQLITE_OK;
-    if (lock < database->lock)
-        database->lock = lock;
-    return result != SQLITE_OK ? result : flushed;
 }
 
 static int
@@ -181,19 +162,17 @@ static int
 database_control(sqlite3_file *file, int operation, void *arg)
 {
     struct database *database = (struct database *) file;
+    struct attachment *attachment = &database->cache.attachment;
 
     switch (operation) {
-    case SQLITE_FCNTL_SYNC: /* comes with synchronous=OFF too, when xSync does not */
-        return flush(database);
+    case SQLITE_FCNTL_BUSYHANDLER: /* two pointers: the function, and its argument */
+        memcpy((void *) &attachment->busy_handler, arg, sizeof attachment->busy_handler);
+        attachment->busy_arg = ((void **) arg)[1];
+        return SQLITE_OK;
     case SQLITE_FCNTL_COMMIT_PHASETWO:
-        cache_settle(&database->cache);
+        cache_settle(&database->cache, true);
         return SQLITE_OK;
-    case SQLITE_FCNTL_CKPT_START:
-        wal_checkpoint_start(database);
-        return SQLITE_OK;
-    case SQLITE_FCNTL_CKPT_DONE:
-        return wal_checkpoint_done(database);
-    case SQLITE_FCNTL_SIZE_HINT: /* the unix VFS would resize the file behind the pool's back */
+    case SQLITE_FCNTL_SIZE_HINT: /* the unix VFS would resize the file, and the ledger not hear of it */
     case SQLITE_FCNTL_CHUNK_SIZE:
         return SQLITE_OK;
     case SQLITE_FCNTL_MMAP_SIZE:
@@ -214,13 +193,12 @@ database_sector_size(sqlite3_file *file)
     return disk->pMethods->xSectorSize(disk);
 }
 
-/* The file system's promises of atomic or ordered writes do not hold for the pool's write-back. */
 static int
 database_characteristics(sqlite3_file *file)
 {
     sqlite3_file *disk = ((struct database *) file)->disk;
 
-    return disk->pMethods->xDeviceCharacteristics(disk) & SQLITE_IOCAP_POWERSAFE_OVERWRITE;
+    return disk->pMethods->xDeviceCharacteristics(disk);
 }
 
 /* Version 2 has no xFetch, so SQLite never maps the file. */

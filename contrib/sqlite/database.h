@@ -7,24 +7,28 @@
 
 SQLITE_EXTENSION_INIT3
 
+/* See wal.c. */
+enum guard {
+    GUARD_NOT_NEEDED, /* no WAL index is in use, so the file's own lock keeps writers out */
+    GUARD_WANTED,
+    GUARD_HELD,
+};
+
 /* SQLite lets one thread at a time use it, which is all that its backend asks. */
 struct database {
     sqlite3_file base;
     struct cache cache;
     int lock; /* SQLITE_LOCK_* */
 
-    /* WAL mode: see wal.c. */
-    bool guarding;
-    int checkpoint_fd;        /* holds the checkpoint lock, or is -1 */
-    int checkpoint_error;     /* from its last flush, of which SQLite has not heard */
-    uint32_t backfill_before; /* frames that were in the database before that checkpoint */
+    enum guard guard;
+    int checkpoint_fd; /* holds the checkpoint lock, or is -1 */
 
     sqlite3_file disk[]; /* the unix VFS's file */
 };
 
 extern const sqlite3_io_methods database_methods;
 
-/* Logs the cause of a failed cache_* call, and gives SQLite's code for it: `result`, or a more exact one. */
+/* SQLITE_OK for a status of 0. Otherwise it logs the cause, and gives `result`. */
 int database_result(struct database *database, int status, int result);
 
 #endif

@@ -85,6 +85,6 @@ refusal_report(sqlite3 *connection, char **message, const sqlite3_api_routines *
     sqlite3_file_control(connection, "main", SQLITE_FCNTL_FILE_POINTER, (void *) &file);
     if (!file || file->pMethods != &refusal_methods)
         return SQLITE_OK;
-    *message = sqlite3_mprintf("pinpool: %s", ((struct database *) file)->cache.message);
+    *message = sqlite3_mprintf("pinpool: %s", ((struct database *) file)->cache.attachment.message);
     return SQLITE_CANTOPEN;
 }

@@ -4,7 +4,7 @@
 
 #include "contrib/sqlite/database.h"
 
-/* For a database that holds nothing but its cache.message. */
+/* For a database that holds nothing but its cache.attachment.message. */
 extern const sqlite3_io_methods refusal_methods;
 
 /* An automatic extension: fails the opening of a connection whose database was refused. */

@@ -7,7 +7,7 @@
 SQLITE_EXTENSION_INIT1
 
 enum {
-    OLDEST_SQLITE = 3032000, /* the first to announce both ends of a checkpoint */
+    OLDEST_SQLITE = 3032000,
     NEWEST_VFS_VERSION = 3,
 };
 
@@ -25,9 +25,14 @@ refuse(struct database *database, int status)
 static int
 open_database(struct database *database, const char *path, int flags, int *granted)
 {
-    *database = (struct database){.cache = {.path = path, .disk = database->disk}, .checkpoint_fd = -1};
+    struct attachment *attachment = &database->cache.attachment;
 
-    int status = cache_attach(&database->cache);
+    *database = (struct database){
+        .cache.attachment = {.path = path, .disk = database->disk, .flags = PP_RDONLY},
+        .checkpoint_fd = -1,
+    };
+
+    int status = attachment_find_pool(attachment);
 
     if (status < 0)
         return refuse(database, status);
@@ -35,12 +40,12 @@ open_database(struct database *database, const char *path, int flags, int *grant
     int result = unix_vfs->xOpen(unix_vfs, path, database->disk, flags, granted);
 
     if (result != SQLITE_OK) {
-        cache_detach(&database->cache);
+        attachment_close(attachment);
         return result;
     }
-    database->cache.read_only = *granted & SQLITE_OPEN_READONLY;
-    status = cache_open(&database->cache);
+    status = attachment_open(attachment);
     if (status < 0) {
+        attachment_close(attachment);
         database->disk->pMethods->xClose(database->disk);
         return refuse(database, status);
     }
@@ -51,12 +56,10 @@ open_database(struct database *database, const char *path, int flags, int *grant
 static int
 vfs_open(sqlite3_vfs *vfs, const char *path, sqlite3_file *file, int flags, int *granted)
 {
-    int unwanted;
-
     (void) vfs;
     if (!path || !(flags & SQLITE_OPEN_MAIN_DB))
         return unix_vfs->xOpen(unix_vfs, path, file, flags, granted);
-    return open_database((struct database *) file, path, flags, granted ? granted : &unwanted);
+    return open_database((struct database *) file, path, flags, granted);
 }
 
 /* Apart from xOpen, the unix VFS's methods do not look at the VFS that they are called through. */

@@ -3,10 +3,14 @@
 
 #include "proc/control.h"
 
+#include <fcntl.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static void
 load_extension(void)
@@ -147,34 +151,155 @@ assert_items_on_disk(int version)
     disconnect(plain);
 }
 
-static struct {
-    const sqlite3_io_methods *real;
-    sqlite3_io_methods methods;
-    int operation;
-    void (*action)(void);
-} hook;
+/* ---- Standing between the unix VFS and the kernel ---- */
+
+static void (*step_action)(void);
+static void (*write_action)(void);
+static int page_reads;
+
+static bool
+is_the_database(int fd)
+{
+    struct stat opened;
+    struct stat named;
+
+    return fstat(fd, &opened) == 0 && stat("app.db", &named) == 0 && opened.st_ino == named.st_ino;
+}
+
+static void
+step(void)
+{
+    if (step_action)
+        step_action();
+}
+
+/* The first page has the header, which SQLite reads before it can use the pool. */
+static ssize_t
+hooked_pread(int fd, void *to, size_t length, off_t offset)
+{
+    page_reads += offset >= 100 && is_the_database(fd);
+    return pread(fd, to, length, offset);
+}
+
+static ssize_t
+hooked_pwrite(int fd, const void *from, size_t length, off_t offset)
+{
+    step();
+    if (write_action && is_the_database(fd))
+        write_action();
+    return pwrite(fd, from, length, offset);
+}
 
 static int
-hooked_control(sqlite3_file *file, int operation, void *arg)
+hooked_ftruncate(int fd, off_t bytes)
 {
-    if (operation == hook.operation)
-        hook.action();
-    return hook.real->xFileControl(file, operation, arg);
+    step();
+    return ftruncate(fd, bytes);
+}
+
+static int
+hooked_unlink(const char *path)
+{
+    step();
+    return unlink(path);
+}
+
+static int
+hooked_fcntl(int fd, int command, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, command);
+
+    void *argument = va_arg(arguments, void *);
+
+    va_end(arguments);
+    if (command == F_SETLK)
+        step();
+    return fcntl(fd, command, argument);
+}
+
+/* Which of the two names for pread and pwrite is in use depends on how SQLite was built. */
+static void
+hook_system_calls(void)
+{
+    static const struct {
+        const char *name;
+        sqlite3_syscall_ptr hook;
+    } hooks[] = {
+        {"pread", (sqlite3_syscall_ptr) hooked_pread},
+        {"pread64", (sqlite3_syscall_ptr) hooked_pread},
+        {"pwrite", (sqlite3_syscall_ptr) hooked_pwrite},
+        {"pwrite64", (sqlite3_syscall_ptr) hooked_pwrite},
+        {"ftruncate", (sqlite3_syscall_ptr) hooked_ftruncate},
+        {"unlink", (sqlite3_syscall_ptr) hooked_unlink},
+        {"fcntl", (sqlite3_syscall_ptr) hooked_fcntl},
+    };
+    sqlite3_vfs *vfs = sqlite3_vfs_find("unix");
+
+    for (size_t i = 0; i < sizeof hooks / sizeof *hooks; i++)
+        vfs->xSetSystemCall(vfs, hooks[i].name, hooks[i].hook);
 }
 
 void
-before_file_control(sqlite3 *connection, int operation, void (*action)(void))
+before_each_step(void (*action)(void))
+{
+    hook_system_calls();
+    step_action = action;
+}
+
+void
+before_database_write(void (*action)(void))
+{
+    hook_system_calls();
+    write_action = action;
+}
+
+int
+scan_items(sqlite3 *connection)
+{
+    hook_system_calls();
+    page_reads = 0;
+    execute(connection, "PRAGMA shrink_memory; SELECT sum(version) FROM item");
+    return page_reads;
+}
+
+void
+assert_served_by_pool(sqlite3 *connection)
+{
+    scan_items(connection);
+
+    uint64_t blocks_read = pool_stat("blocks_read");
+
+    ck_assert_int_eq(scan_items(connection), 0);
+    ck_assert_uint_eq(pool_stat("blocks_read"), blocks_read);
+}
+
+/* ---- Processes and files ---- */
+
+void
+die(void)
+{
+    (void) raise(SIGKILL);
+}
+
+bool
+child_was_killed(pid_t child)
+{
+    int status;
+
+    ck_assert_int_eq(waitpid(child, &status, 0), child);
+    ck_assert_msg(status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL), "a child failed");
+    return status != 0;
+}
+
+sqlite3_file *
+file_of(sqlite3 *connection)
 {
     sqlite3_file *file;
 
     ck_assert_int_eq(sqlite3_file_control(connection, "main", SQLITE_FCNTL_FILE_POINTER, (void *) &file), 0);
-    if (file->pMethods != &hook.methods)
-        hook.real = file->pMethods;
-    hook.methods = *hook.real;
-    hook.methods.xFileControl = hooked_control;
-    hook.operation = operation;
-    hook.action = action;
-    file->pMethods = &hook.methods;
+    return file;
 }
 
 long long

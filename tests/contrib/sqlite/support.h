@@ -39,8 +39,21 @@ void assert_items(sqlite3 *connection, int version);
 /* The same through a plain connection of its own. */
 void assert_items_on_disk(int version);
 
-/* From now on, calls `action` just before each file control of that kind on the main database. */
-void before_file_control(sqlite3 *connection, int operation, void (*action)(void));
+/* Reads all of `item`. Gives how many of its pages came from the file rather than the pool. */
+int scan_items(sqlite3 *connection);
+/* A second scan of `item` reads none of its pages from the file, or into the pool. */
+void assert_served_by_pool(sqlite3 *connection);
+
+/* From now on, calls `action` before each of SQLite's system calls that writes, cuts, deletes or locks a
+ * file. */
+void before_each_step(void (*action)(void));
+/* The same, but only for writes to app.db. */
+void before_database_write(void (*action)(void));
+void die(void);
+/* Reaps a child. True if SIGKILL ended it; otherwise it must have succeeded. */
+bool child_was_killed(pid_t child);
+/* The main database, as SQLite calls it. */
+sqlite3_file *file_of(sqlite3 *connection);
 long long file_bytes(const char *path);
 /* Ends the pool as a crash would: its dirty pages are lost. */
 void pool_crash(void);

@@ -141,7 +141,7 @@ START_TEST(file_has_a_vfs_name_and_zero_fills_short_reads)
     sqlite3_free(names);
 
     execute(pooled, "CREATE TABLE t(x); INSERT INTO t VALUES ('tail')"); /* a row ends where its page does */
-    sqlite3_file_control(pooled, "main", SQLITE_FCNTL_FILE_POINTER, (void *) &file);
+    file = file_of(pooled);
     memset(bytes, 'x', sizeof bytes);
     ck_assert_int_eq(file->pMethods->xRead(file, bytes, 8, file_bytes("app.db") - 4),
                      SQLITE_IOERR_SHORT_READ);
@@ -164,7 +164,7 @@ START_TEST(one_transaction_spans_attached_databases)
                     "PRAGMA synchronous=FULL; BEGIN; UPDATE main.item SET version = 1;"
                     "UPDATE second.item SET version = 2; UPDATE third.item SET version = 3; COMMIT");
     pool_await_stat("backends", 2);
-    ck_assert_int_eq(try_execute(pooled, "ATTACH 'elsewhere/third.db' AS no_pool"), SQLITE_CANTOPEN);
+    ck_assert_int_eq(try_execute(pooled, "ATTACH '/no-pool.db' AS no_pool"), SQLITE_CANTOPEN);
     disconnect(pooled);
 
     sqlite3 *plain = connect_uri("file:second.db");

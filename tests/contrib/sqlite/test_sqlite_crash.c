@@ -90,11 +90,8 @@ await_transaction(const struct writer *writers, const pid_t *pids)
 static void
 kill_writer(pid_t pid)
 {
-    int status;
-
     ck_assert_int_eq(kill(pid, SIGKILL), 0);
-    ck_assert_int_eq(waitpid(pid, &status, 0), pid);
-    ck_assert_msg(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL, "a writer failed");
+    ck_assert(child_was_killed(pid));
 }
 
 START_TEST(killed_writers_lose_no_acknowledged_row)
@@ -150,6 +147,7 @@ START_TEST(connection_outlives_a_restart)
     create_items(pooled, _i);
     execute(pooled, "UPDATE item SET version = 1; PRAGMA wal_checkpoint");
     pool_crash();
+    sqlite3_busy_timeout(pooled, 2);
     ck_assert_int_eq(try_execute(pooled, "SELECT sum(version) FROM item"), SQLITE_IOERR);
     ck_assert_int_eq(try_execute(pooled, "UPDATE item SET version = 9"), SQLITE_IOERR);
 
@@ -167,82 +165,38 @@ START_TEST(connection_outlives_a_restart)
 }
 END_TEST
 
-static bool restarted;
+enum {
+    WAITS_FOR_A_START = 3
+};
 
-static void
-restart_once(void)
+static int
+start_pool_after_a_while(void *starts, int waits)
 {
-    if (restarted)
-        return;
-    restarted = true;
-    pool_crash();
-    pool_start(SMALL_POOL);
-}
-
-START_TEST(commit_fails_whole_if_the_pool_loses_its_pages)
-{
-    pool_start(SMALL_POOL);
-
-    sqlite3 *pooled = connect_pooled();
-
-    create_items(pooled, ROLLBACK_JOURNAL);
-    before_file_control(pooled, SQLITE_FCNTL_SYNC, restart_once);
-    ck_assert_int_eq(try_execute(pooled, "UPDATE item SET version = 9"), SQLITE_IOERR);
-    assert_items(pooled, 0);
-    disconnect(pooled);
-    pool_stop();
-    assert_items_on_disk(0);
-}
-END_TEST
-
-/* With a reader behind it, the checkpoint is partial, and SQLite makes no call that could report failure. */
-START_TEST(checkpoint_does_not_count_pages_that_the_pool_lost)
-{
-    bool partial = _i;
-
-    pool_start(SETTINGS("shared_buffers=16MB"));
-
-    sqlite3 *pooled = connect_pooled();
-    sqlite3 *reader = connect_plain();
-
-    create_items(pooled, WAL);
-    execute(pooled, "UPDATE item SET version = 1");
-    if (partial) {
-        execute(reader, "BEGIN; SELECT count(*) FROM item");
-        execute(pooled, "CREATE TABLE later(x)");
+    if (waits == WAITS_FOR_A_START) {
+        pool_start(SMALL_POOL);
+        ++*(int *) starts;
     }
-    before_file_control(pooled, SQLITE_FCNTL_CKPT_DONE, restart_once);
-    ck_assert_int_eq(sqlite3_wal_checkpoint(pooled, "main"), partial ? SQLITE_OK : SQLITE_IOERR);
-    ck_assert(restarted);
-    disconnect(reader);
-    ck_assert_int_eq(query_integer(pooled, "PRAGMA wal_checkpoint(TRUNCATE)"), 0);
-    assert_items(pooled, 1);
-    disconnect(pooled);
-    pool_stop();
-    assert_items_on_disk(1);
+    return waits <= WAITS_FOR_A_START;
 }
-END_TEST
 
-/* A limit on file size stands for a full disk. It binds only the pool, whose segment must fit in it too. */
-START_TEST(database_stays_usable_when_it_cannot_grow)
+START_TEST(busy_handler_waits_out_a_restart)
 {
-    struct rlimit usual;
+    static const char *const statements[] = {"SELECT sum(version) FROM item",
+                                             "BEGIN; UPDATE item SET version = 1",
+                                             "COMMIT; PRAGMA wal_checkpoint; SELECT sum(version) FROM item"};
+    int starts = 0;
 
-    ck_assert_int_eq(getrlimit(RLIMIT_FSIZE, &usual), 0);
-    ck_assert(signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
-    ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){16 << 20, usual.rlim_max}), 0);
-    pool_start(SETTINGS("shared_buffers=1MB", "max_backends=4", "max_files=16", "io_workers=1"));
-    ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &usual), 0);
+    pool_start(SMALL_POOL);
 
     sqlite3 *pooled = connect_pooled();
 
-    create_items(pooled, ROLLBACK_JOURNAL);
-    execute(pooled,
-            "PRAGMA cache_size=10000; CREATE TABLE filler AS SELECT zeroblob(16000000) AS x;"
-            "PRAGMA cache_size=%d",
-            _i ? 10000 : 10);
-    ck_assert_int_eq(try_execute(pooled, "INSERT INTO filler VALUES (zeroblob(600000))"), SQLITE_IOERR);
-    execute(pooled, "UPDATE item SET version = 1");
+    create_items(pooled, _i);
+    sqlite3_busy_handler(pooled, start_pool_after_a_while, &starts);
+    for (int i = 0; i < 3; i++) {
+        pool_stop();
+        execute(pooled, statements[i]);
+        ck_assert_int_eq(starts, i + 1);
+    }
     assert_items(pooled, 1);
     disconnect(pooled);
     pool_stop();
@@ -250,18 +204,121 @@ START_TEST(database_stays_usable_when_it_cannot_grow)
 }
 END_TEST
 
-START_TEST(synchronous_commit_syncs_the_database)
+static int writes;
+static sqlite3 *newcomer;
+
+/* In WAL mode a connection can read beside the checkpoint, from a pool that has heard nothing of it. */
+static void
+restart_at_third_write(void)
+{
+    if (++writes != 3)
+        return;
+    pool_crash();
+    pool_start(SETTINGS("shared_buffers=16MB"));
+    if (access("app.db-wal", F_OK) == 0) {
+        newcomer = connect_pooled();
+        assert_items(newcomer, 1);
+    }
+}
+
+/* Every other page of the database changes, so that those that are read share the pool's pages with them. */
+START_TEST(commit_or_checkpoint_outlives_the_pool)
 {
     pool_start(SMALL_POOL);
 
     sqlite3 *pooled = connect_pooled();
 
     create_items(pooled, _i);
+    execute(pooled, "UPDATE item SET version = 1; PRAGMA wal_checkpoint");
+    before_database_write(restart_at_third_write);
+    execute(pooled, "UPDATE item SET payload = zeroblob(200) WHERE id %% 40 = 0");
+    ck_assert_int_eq(sqlite3_wal_checkpoint(pooled, "main"), SQLITE_OK);
+    ck_assert_int_gt(writes, 3);
+    ck_assert_int_eq(query_integer(_i == WAL ? newcomer : pooled,
+                                   "SELECT count(*) FROM item WHERE payload = zeroblob(200)"),
+                     ROWS / 40);
+    disconnect(newcomer);
+    disconnect(pooled);
+    pool_stop();
+    assert_items_on_disk(1);
+}
+END_TEST
 
-    uint64_t syncs = pool_stat("syncs");
+/* Its handles are of the old pool, and the reader's pages are in the new one. */
+START_TEST(checkpoint_after_a_restart_tells_the_new_pool)
+{
+    pool_start(SMALL_POOL);
 
+    sqlite3 *pooled = connect_pooled();
+
+    create_items(pooled, WAL);
+    pool_crash();
+    pool_start(SETTINGS("shared_buffers=16MB"));
+
+    sqlite3 *reader = connect_pooled();
+
+    assert_served_by_pool(reader);
+    execute(reader, "UPDATE item SET version = 1");
+    ck_assert_int_eq(sqlite3_wal_checkpoint_v2(pooled, "main", SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL),
+                     SQLITE_OK);
+    assert_items(reader, 1);
+    disconnect(reader);
+    disconnect(pooled);
+    pool_stop();
+}
+END_TEST
+
+/* ---- The disk ---- */
+
+/* A limit on file size stands for a full disk. */
+START_TEST(database_stays_usable_when_it_cannot_grow)
+{
+    struct rlimit usual;
+
+    pool_start(SMALL_POOL);
+
+    sqlite3 *pooled = connect_pooled();
+
+    create_items(pooled, ROLLBACK_JOURNAL);
+    execute(pooled, "PRAGMA cache_size=%d", _i ? 10000 : 10);
+    ck_assert_int_eq(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    ck_assert(signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, usual.rlim_max}), 0);
+    ck_assert_int_eq(try_execute(pooled, "INSERT INTO item VALUES (NULL, 9, zeroblob(2000000))"),
+                     SQLITE_IOERR);
+    execute(pooled, "UPDATE item SET version = 1");
+    assert_items(pooled, 1);
+    disconnect(pooled);
+    pool_stop();
+    assert_items_on_disk(1);
+}
+END_TEST
+
+static int syncs;
+
+static int
+count_sync(sqlite3_file *file, int flags)
+{
+    (void) file, (void) flags;
+    syncs++;
+    return SQLITE_OK;
+}
+
+/* The unix VFS's file is the last part of ours. */
+START_TEST(synchronous_commit_syncs_the_database)
+{
+    pool_start(SMALL_POOL);
+
+    sqlite3 *pooled = connect_pooled();
+    int offset = sqlite3_vfs_find("pinpool")->szOsFile - sqlite3_vfs_find("unix")->szOsFile;
+    sqlite3_file *disk = (sqlite3_file *) ((char *) file_of(pooled) + offset);
+    sqlite3_io_methods methods = *disk->pMethods;
+
+    create_items(pooled, _i);
+    methods.xSync = count_sync;
+    disk->pMethods = &methods;
     execute(pooled, "PRAGMA synchronous=FULL; UPDATE item SET version = 1; PRAGMA wal_checkpoint");
-    ck_assert_uint_gt(pool_stat("syncs"), syncs);
+    ck_assert_int_gt(syncs, 0);
     disconnect(pooled);
     pool_stop();
 }
@@ -275,8 +332,9 @@ test_suite(void)
 
     tcase_add_loop_test(tcase, killed_writers_lose_no_acknowledged_row, 0, JOURNAL_MODES);
     tcase_add_loop_test(tcase, connection_outlives_a_restart, 0, JOURNAL_MODES);
-    tcase_add_test(tcase, commit_fails_whole_if_the_pool_loses_its_pages);
-    tcase_add_loop_test(tcase, checkpoint_does_not_count_pages_that_the_pool_lost, 0, 2);
+    tcase_add_loop_test(tcase, busy_handler_waits_out_a_restart, 0, JOURNAL_MODES);
+    tcase_add_loop_test(tcase, commit_or_checkpoint_outlives_the_pool, 0, JOURNAL_MODES);
+    tcase_add_test(tcase, checkpoint_after_a_restart_tells_the_new_pool);
     tcase_add_loop_test(tcase, database_stays_usable_when_it_cannot_grow, 0, 2);
     tcase_add_loop_test(tcase, synchronous_commit_syncs_the_database, 0, JOURNAL_MODES);
     return suite;

@@ -1,28 +1,16 @@
 /* test_sqlite_mixing.c - connections through the pool, and plain ones, on one database. */
 #include "tests/contrib/sqlite/support.h"
 
-#include <signal.h>
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* Holds the whole database, and writes nothing of its own accord. */
 #define ROOMY_POOL SETTINGS("shared_buffers=16MB")
 
 static void
-die(void)
-{
-    (void) raise(SIGKILL);
-}
-
-static void
 run_until_killed(int (*victim)(void *arg), void *arg)
 {
-    pid_t child = child_start(victim, arg);
-    int status;
-
-    ck_assert_int_eq(waitpid(child, &status, 0), child);
-    ck_assert(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    ck_assert(child_was_killed(child_start(victim, arg)));
 }
 
 static void
@@ -30,10 +18,14 @@ create_and_cache_items(int journal_mode)
 {
     pool_start(ROOMY_POOL);
 
+    sqlite3 *plain = connect_plain();
+
+    create_items(plain, journal_mode);
+    disconnect(plain);
+
     sqlite3 *pooled = connect_pooled();
 
-    create_items(pooled, journal_mode);
-    assert_items(pooled, 0);
+    assert_served_by_pool(pooled);
     disconnect(pooled);
 }
 
@@ -145,6 +137,8 @@ static int rival_result = -1;
 static void
 rival_joins_and_checkpoints(void)
 {
+    if (rival)
+        return;
     rival = connect_pooled();
     assert_items(rival, 1);
     rival_result = sqlite3_wal_checkpoint(rival, "main");
@@ -157,12 +151,56 @@ START_TEST(pooled_checkpoints_exclude_each_other)
     sqlite3 *pooled = connect_pooled();
 
     execute(pooled, "UPDATE item SET version = 1");
-    before_file_control(pooled, SQLITE_FCNTL_CKPT_DONE, rival_joins_and_checkpoints);
+    before_database_write(rival_joins_and_checkpoints);
     ck_assert_int_eq(sqlite3_wal_checkpoint(pooled, "main"), SQLITE_OK);
     ck_assert_int_eq(rival_result, SQLITE_BUSY);
     disconnect(pooled);
     assert_items(rival, 1);
     disconnect(rival);
+    pool_stop();
+}
+END_TEST
+
+/* The newcomer reads the file itself, and finds the cached pages stale when it does get to the pool. */
+START_TEST(plain_checkpoint_holds_up_no_pooled_connection)
+{
+    create_and_cache_items(WAL);
+
+    sqlite3 *plain = connect_plain();
+
+    execute(plain, "UPDATE item SET version = 1");
+    before_database_write(rival_joins_and_checkpoints);
+    ck_assert_int_eq(sqlite3_wal_checkpoint(plain, "main"), SQLITE_OK);
+    ck_assert_int_eq(rival_result, SQLITE_BUSY);
+    assert_items(rival, 1);
+    assert_served_by_pool(rival);
+    ck_assert_int_eq(sqlite3_wal_checkpoint(plain, "main"), SQLITE_BUSY);
+    disconnect(plain);
+    disconnect(rival);
+    pool_stop();
+}
+END_TEST
+
+START_TEST(checkpoint_lock_that_is_taken_twice_is_released_once)
+{
+    create_and_cache_items(WAL);
+
+    sqlite3 *pooled = connect_pooled();
+    sqlite3 *other = connect_pooled();
+    sqlite3_file *file = file_of(pooled);
+
+    assert_items(pooled, 0);
+    assert_items(other, 0);
+    for (int i = 0; i < 2; i++) {
+        ck_assert_int_eq(file->pMethods->xShmLock(file, 1, 1, SQLITE_SHM_LOCK | SQLITE_SHM_EXCLUSIVE),
+                         SQLITE_OK);
+        ck_assert_int_eq(sqlite3_wal_checkpoint(other, "main"), SQLITE_BUSY);
+    }
+    ck_assert_int_eq(file->pMethods->xShmLock(file, 1, 1, SQLITE_SHM_UNLOCK | SQLITE_SHM_EXCLUSIVE),
+                     SQLITE_OK);
+    ck_assert_int_eq(sqlite3_wal_checkpoint(other, "main"), SQLITE_OK);
+    disconnect(other);
+    disconnect(pooled);
     pool_stop();
 }
 END_TEST
@@ -220,53 +258,54 @@ START_TEST(plain_writer_that_died_in_an_empty_database_is_rolled_back)
 }
 END_TEST
 
-static int
-die_before_flush(void *arg)
+/* As a read does that was queued by a connection which has since been killed. */
+START_TEST(page_that_was_cached_amid_a_plain_transaction_is_not_served)
 {
-    sqlite3 *pooled = connect_pooled();
+    pp_file *file;
+    char page[4096];
 
-    (void) arg;
-    execute(pooled, "PRAGMA cache_size=1000");
-    before_file_control(pooled, SQLITE_FCNTL_SYNC, die);
-    execute(pooled, "UPDATE item SET version = 9");
-    return 1;
-}
-
-/* A plain rollback restores the old change counter, and a plain commit then repeats the dead one's. */
-START_TEST(commit_that_died_unflushed_is_not_taken_for_a_plain_one)
-{
     create_and_cache_items(ROLLBACK_JOURNAL);
 
+    pp_backend *backend = pool_attach();
     sqlite3 *pooled = connect_pooled();
-
-    assert_items(pooled, 0);
-    run_until_killed(die_before_flush, NULL);
-    pool_await_stat("dirty_buffers", 0); /* with no checkpoint: the pool writes what the dead leave behind */
-
     sqlite3 *plain = connect_plain();
 
-    execute(plain, _i ? "UPDATE item SET version = 1" : "SELECT count(*) FROM item");
-    assert_items(pooled, _i);
+    assert_items(pooled, 0);
+    assert_ok(pp_open(backend, "app.db", PP_RDONLY | PP_NO_FD, &file));
+    execute(plain, "BEGIN; UPDATE item SET version = 1");
+    assert_ok(pp_evict(file));
+    ck_assert_int_eq(pp_pread(file, page, sizeof page, 20 * sizeof page), sizeof page);
+    execute(plain, "ROLLBACK");
+    assert_items(pooled, 0);
     disconnect(plain);
     disconnect(pooled);
+    assert_ok(pp_detach(backend));
     pool_stop();
-    assert_items_on_disk(_i);
 }
 END_TEST
 
-START_TEST(commit_that_died_unflushed_is_rolled_back_through_the_pool)
+/* The two files share a ledger, and the new one's connection clears its marks. */
+START_TEST(connection_keeps_to_its_file_when_another_takes_the_name)
 {
     create_and_cache_items(ROLLBACK_JOURNAL);
-    run_until_killed(die_before_flush, NULL);
-    ck_assert_int_eq(access("app.db-journal", F_OK), 0);
+
+    sqlite3 *old = connect_pooled();
+
+    assert_served_by_pool(old);
+    execute(old,
+            "VACUUM INTO 'file:copy.db?vfs=unix'; UPDATE item SET version = 1; BEGIN; SELECT * FROM item");
+    ck_assert_int_eq(rename("copy.db", "app.db"), 0);
 
     sqlite3 *pooled = connect_pooled();
 
     assert_items(pooled, 0);
-    assert_items_on_disk(0);
+    assert_items(old, 1);
+    execute(old, "COMMIT");
+    assert_items(old, 1);
+    assert_served_by_pool(pooled);
+    disconnect(old);
     disconnect(pooled);
     pool_stop();
-    assert_items_on_disk(0);
 }
 END_TEST
 
@@ -298,10 +337,12 @@ test_suite(void)
     tcase_add_test(tcase, plain_checkpoint_is_busy_while_the_pool_uses_the_wal);
     tcase_add_test(tcase, plain_checkpoint_between_connections_is_noticed);
     tcase_add_test(tcase, pooled_checkpoints_exclude_each_other);
+    tcase_add_test(tcase, plain_checkpoint_holds_up_no_pooled_connection);
+    tcase_add_test(tcase, checkpoint_lock_that_is_taken_twice_is_released_once);
     tcase_add_loop_test(tcase, hot_journal_is_rolled_back_by_the_other_kind, 0, 2);
     tcase_add_test(tcase, plain_writer_that_died_in_an_empty_database_is_rolled_back);
-    tcase_add_loop_test(tcase, commit_that_died_unflushed_is_not_taken_for_a_plain_one, 0, 2);
-    tcase_add_test(tcase, commit_that_died_unflushed_is_rolled_back_through_the_pool);
+    tcase_add_test(tcase, page_that_was_cached_amid_a_plain_transaction_is_not_served);
+    tcase_add_test(tcase, connection_keeps_to_its_file_when_another_takes_the_name);
     tcase_add_test(tcase, connection_does_not_follow_its_name_to_another_file);
     return suite;
 }

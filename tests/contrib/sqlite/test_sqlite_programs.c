@@ -30,7 +30,7 @@ START_TEST(shell_updates_through_the_pool)
     create_plain_items(_i);
     pool_start(SETTINGS("shared_buffers=256kB"));
     ck_assert_str_eq(shell(0, "UPDATE item SET version = 1; PRAGMA integrity_check"), "pinpool/unix\nok\n");
-    ck_assert_uint_gt(pool_stat("blocks_written"), 0);
+    ck_assert_uint_gt(pool_stat("blocks_read"), 0);
     assert_items_on_disk(1);
     pool_stop();
 }
