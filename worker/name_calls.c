@@ -175,6 +175,18 @@ run_rename(void *context, struct call *call)
     return 0;
 }
 
+/*
+ * A file that was only read has no keeper to ask, though workers hold descriptors of it. It has no dirty page
+ * either, so it is no loss if it has only been moved.
+ */
+static bool
+may_be_deleted(const struct storage *storage, file_id file)
+{
+    return word_load(&storage->files[file].write_lock) == WRITE_LOCK_NONE
+               ? storage_in_use(storage, file) && !stall_has_file(storage, file)
+               : write_lock_file_is_deleted(storage, file);
+}
+
 /* Forgets closed files that were deleted from outside. Their pages have nowhere to go, and we hold their
  * space. */
 int
@@ -192,8 +204,8 @@ run_sweep(void *context, struct call *call)
         char path[PATH_BYTES];
 
         /* Asked again under the claim, as a deputy may have given the entry to another file. */
-        if (storage_openers(storage, file) > 0 || !write_lock_file_is_deleted(storage, file) ||
-            names_claim_entry(self, call, file) < 0 || !write_lock_file_is_deleted(storage, file))
+        if (storage_openers(storage, file) > 0 || !may_be_deleted(storage, file) ||
+            names_claim_entry(self, call, file) < 0 || !may_be_deleted(storage, file))
             continue;
         stall_turn_to(storage, file);
         if (descriptors_find_name(storage, file, path) != -ESTALE || entry_seize(self, call, file) < 0)
