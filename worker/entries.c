@@ -185,6 +185,20 @@ retire_for_room(struct bufmgr *self, struct call *call, file_id file)
     return status == -EBUSY ? -EAGAIN : status; /* opened just now */
 }
 
+/*
+ * The hand has moved on since we asked for that sync. If we followed it, a table of files that all need one
+ * would have this one call sync a file in each stretch, all the way round.
+ */
+static bool
+retire_synced(struct bufmgr *self, struct call *call)
+{
+    bool retired = call->synced != NO_FILE && !entry_needs_sync(self, call->synced) &&
+                   entry_retire(self, call, call->synced) == 0;
+
+    call->needs_sync = NO_FILE;
+    return retired;
+}
+
 int
 entry_find_room(struct bufmgr *self, struct call *call, file_id *file)
 {
@@ -197,6 +211,9 @@ entry_find_room(struct bufmgr *self, struct call *call, file_id *file)
         else if (file_table_confirm_vacant(storage, *file))
             return 0;
     }
+    *file = call->synced;
+    if (retire_synced(self, call))
+        return 0;
     *file = choose_to_retire(self, false);
     if (*file != NO_FILE)
         return retire_for_room(self, call, *file);
@@ -213,6 +230,10 @@ entry_give_up_a_lock(struct bufmgr *self, struct call *call)
     struct first_error shortage = {0};
 
     first_error_note(&shortage, -EMFILE);
+    if (call->synced != NO_FILE &&
+        word_load(&self->storage->files[call->synced].write_lock) == WRITE_LOCK_HELD &&
+        retire_synced(self, call))
+        return -EAGAIN;
 
     file_id file = choose_to_retire(self, true);
     int status = file == NO_FILE ? first_error_raise(&shortage) : retire_for_room(self, call, file);
