@@ -123,7 +123,7 @@ list_backends(const struct survey *survey, const struct arguments *arguments)
     struct listing listing;
 
     listing_begin(&listing, columns, arguments->json);
-    for (uint32_t slot = 0; slot < survey->pool.slots; slot++) {
+    for (uint32_t slot = 0; slot < survey->pool.all_slots; slot++) {
         if (!inspect_process(survey->inspector, slot, &process) ||
             !(process.is_backend || arguments->options[BACKENDS_ALL]))
             continue;

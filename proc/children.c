@@ -85,7 +85,9 @@ be_worker(struct children *self, uint32_t slot)
         return EXIT_FAILURE;
     worker_join(&pool->bufmgr);
     worker_run(&pool->bufmgr, pool->board);
-    if (!word_load(&pool->member.roster->dismissed))
+    if (member_is_deputy_slot(&pool->member, slot))
+        word_publish(&entry->role, ROLE_LEFT);
+    else if (!word_load(&pool->member.roster->dismissed))
         heir_take_over(pool);
     return EXIT_SUCCESS;
 }
@@ -226,7 +228,7 @@ bury_worker(struct children *self, uint32_t worker, int status)
     char cause[64];
 
     self->workers[worker] = 0;
-    if (!word_load(&member->roster->dismissed)) {
+    if (!word_load(&member->roster->dismissed) && word_load(&member->slots[slot].role) != ROLE_LEFT) {
         (void) snprintf(cause, sizeof cause,
                         WIFSIGNALED(status) ? "was killed by signal %d" : "exited with status %d",
                         WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));

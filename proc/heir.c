@@ -29,11 +29,15 @@ await_other_workers(struct pool *pool)
 {
     struct member *member = &pool->member;
 
-    for (uint32_t slot = member->max_backends; slot < member_launcher_slot(member); slot++) {
+    for (uint32_t slot = member->max_backends; slot < member->slot_count; slot++) {
         struct slot *entry = &member->slots[slot];
 
+        if (slot == member_launcher_slot(member))
+            continue;
         while (slot != member->slot && is_working(entry))
             clock_sleep(NS_PER_MS);
+        if (member_is_deputy_slot(member, slot) && word_load(&entry->role) == ROLE_LEFT)
+            continue;
         if (!lifeline_held(&entry->lifeline) && word_load(&entry->role) != ROLE_FREE) {
             pool_reclaim(pool, slot, "is gone too");
             member_free_slot(member, slot);

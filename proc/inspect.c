@@ -67,6 +67,7 @@ inspect_pool(struct inspector *inspector, struct pool_info *info)
                           member->max_backends * edit_log_stride(bufmgr),
         .uptime_ms = (clock_now() - pool->header->started_ns) / NS_PER_MS,
         .slots = member_launcher_slot(member),
+        .all_slots = member->slot_count,
         .handles = pool->aio.handle_count,
     };
 }
@@ -214,7 +215,7 @@ inspect_process(struct inspector *inspector, uint32_t slot, struct process_info 
     };
     if (role == ROLE_ATTACHED && info->pid == 0)
         info->pid = INSPECT_NOBODY;
-    if (role <= ROLE_LEFT || info->pid == 0)
+    if (role <= ROLE_LEFT || role == ROLE_LAUNCHER || info->pid == 0)
         return false;
     for (buffer_id buffer = 0; info->is_backend && buffer < pool->bufmgr.buffers; buffer++)
         info->pins += slot_holds(&pool->bufmgr, slot, buffer, HOLDERS_PINS);

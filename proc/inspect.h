@@ -28,7 +28,8 @@ struct pool_info {
     uint64_t segment_bytes;
     uint64_t overhead_bytes; /* of those: neither pages nor edit logs */
     uint64_t uptime_ms;
-    uint32_t slots; /* backends, then workers */
+    uint32_t slots;     /* backends, then workers */
+    uint32_t all_slots; /* with those of deputies, which come and go */
     uint32_t handles;
 };
 void inspect_pool(struct inspector *inspector, struct pool_info *info);
@@ -78,7 +79,7 @@ struct process_info {
     int64_t wait_buffer;   /* the buffer that it waits for, or INSPECT_NOBODY */
     int holder_slot;       /* one that holds what it waits for, or INSPECT_NOBODY */
 };
-/* slot < slots. False if it is free. */
+/* slot < all_slots. False if it is free, or the launcher's. */
 bool inspect_process(struct inspector *inspector, uint32_t slot, struct process_info *info);
 
 struct io_info {

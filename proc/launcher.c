@@ -201,6 +201,7 @@ tend(struct launcher *self)
     uint64_t deadline = directory_tend(&self->directory, &self->pool.member);
 
     deadline = min_u64(deadline, stopping_advance(self));
+    deadline = min_u64(deadline, deputies_tend(&self->deputies, &self->children));
     return min_u64(deadline, children_tend(&self->children));
 }
 

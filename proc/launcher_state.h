@@ -4,6 +4,7 @@
 #define PROC_LAUNCHER_STATE_H
 
 #include "proc/children.h"
+#include "proc/deputies.h"
 
 enum stage {
     STAGE_OPEN,
@@ -18,6 +19,7 @@ struct launcher {
     struct directory directory;
     struct peers peers;
     struct children children;
+    struct deputies deputies;
     struct pollfd *polls;
     int signal_fd;
     bool holds_lifelines;

@@ -27,13 +27,45 @@ witness_can_be_asked(const struct storage *self, uint32_t slot)
     return sockets_of(self, slot)[RECEIVING_END] >= 0;
 }
 
+/*
+ * The heir was forked before a deputy's sockets were made, and may have to ask its witness. The launcher
+ * never syncs, so its own sockets serve as a shelf, where the receiving end of each deputy's waits for that.
+ */
+static void
+shelve(const struct storage *self, uint32_t slot)
+{
+    message_send(sockets_of(self, member_launcher_slot(self->member))[SENDING_END], &slot, sizeof slot,
+                 &sockets_of(self, slot)[RECEIVING_END], 1);
+}
+
+/* Each goes back on the shelf, for the next heir. */
+static void
+copy_from_shelf(const struct storage *self)
+{
+    int shelf = sockets_of(self, member_launcher_slot(self->member))[RECEIVING_END];
+    int fds[MESSAGE_FDS];
+    uint32_t slot;
+
+    for (int i = 0; i < MAX_DEPUTIES && message_receive(shelf, &slot, sizeof slot, fds, 0) == sizeof slot;
+         i++) {
+        if (witness_can_be_asked(self, slot))
+            descriptor_close(&fds[0]);
+        else
+            sockets_of(self, slot)[RECEIVING_END] = fds[0];
+        shelve(self, slot);
+    }
+}
+
 int
 witness_open_sockets_of(struct storage *self, uint32_t slot)
 {
-    if (witness_can_be_asked(self, slot) ||
-        socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, sockets_of(self, slot)) == 0)
+    if (witness_can_be_asked(self, slot))
         return 0;
-    return fail_errno("cannot make the workers' sockets");
+    if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, sockets_of(self, slot)) != 0)
+        return fail_errno("cannot make the workers' sockets");
+    if (member_is_deputy_slot(self->member, slot))
+        shelve(self, slot);
+    return 0;
 }
 
 int
@@ -46,7 +78,7 @@ witness_open_sockets(struct storage *self)
     if (!self->witness_sockets)
         return fail_os(ENOMEM, "cannot start the pool");
     memset(self->witness_sockets, -1, MAX_OWN_SLOTS * sizeof *self->witness_sockets);
-    for (uint32_t slot = member->max_backends; status == 0 && slot < member_launcher_slot(member); slot++)
+    for (uint32_t slot = member->max_backends; status == 0 && slot <= member_launcher_slot(member); slot++)
         status = witness_open_sockets_of(self, slot);
     return status;
 }
@@ -123,6 +155,8 @@ witness_ask(const struct storage *self, uint32_t slot, struct subject *subject)
 {
     int fds[MESSAGE_FDS];
 
+    if (!witness_can_be_asked(self, slot))
+        copy_from_shelf(self);
     subject->file = UINT64_MAX;
     message_receive(sockets_of(self, slot)[RECEIVING_END], subject, sizeof *subject, fds, MSG_PEEK);
     if (subject->file == UINT64_MAX)

@@ -15,8 +15,7 @@ struct subject {
     uint64_t file;
 };
 
-/* The launcher makes the sockets before it forks: a deputy's only once that is needed. Backends close them.
- */
+/* The launcher makes the sockets before it forks, a deputy's only when needed. Backends close them. */
 int witness_open_sockets(struct storage *self);
 int witness_open_sockets_of(struct storage *self, uint32_t slot);
 void witness_close_sockets(struct storage *self);
@@ -32,7 +31,7 @@ void witness_dismiss(const struct storage *self, uint32_t slot);
 
 /* For whoever reclaims the slot. */
 
-/* False in an heir that was forked before that deputy's sockets were made. */
+/* After witness_ask(): false in an heir that could not get that deputy's socket. */
 bool witness_can_be_asked(const struct storage *self, uint32_t slot);
 /* 0, or the errno with which the sync of *subject has failed. */
 int witness_ask(const struct storage *self, uint32_t slot, struct subject *subject);

@@ -38,7 +38,7 @@ stress_describe_waits(const struct survey *survey)
     struct io_info io;
     int ios = 0;
 
-    for (uint32_t slot = 0; slot < survey->pool.slots; slot++)
+    for (uint32_t slot = 0; slot < survey->pool.all_slots; slot++)
         if (inspect_process(survey->inspector, slot, &process) && (process.waits_for || process.pins > 0))
             print_note("  slot %u, pid %d (%s): %u pins, waits for %s, buffer %" PRId64 ", held by slot %d",
                        slot, process.pid, process.role, process.pins,

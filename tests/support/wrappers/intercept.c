@@ -4,9 +4,11 @@
 #include "aio/ring.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -23,6 +25,8 @@ struct shared_state {
     _Atomic uint64_t first_failing, last_failing, failures;
     _Atomic int to_hold; /* a primitive, or PRIMITIVES */
     _Atomic bool held, suspended;
+    _Atomic bool hangs[PRIMITIVES];
+    _Atomic unsigned hanging;
     _Atomic uint64_t writes_logged, deepest_ring;
     struct {
         uint64_t offset, bytes;
@@ -131,6 +135,25 @@ intercept_let_go(void)
     shared->held = false;
 }
 
+void
+intercept_hang_sick(enum primitive primitive)
+{
+    shared->hangs[primitive] = true;
+}
+
+void
+intercept_cure(void)
+{
+    for (int primitive = 0; primitive < PRIMITIVES; primitive++)
+        shared->hangs[primitive] = false;
+}
+
+unsigned
+intercept_hanging(void)
+{
+    return shared->hanging;
+}
+
 const char *
 intercept_writes(size_t unit)
 {
@@ -168,6 +191,23 @@ fails(enum primitive primitive)
     shared->failures++;
     errno = shared->error;
     return true;
+}
+
+static void
+hang_if_sick(enum primitive primitive, int fd)
+{
+    char link[48];
+    char path[PATH_MAX] = "";
+
+    if (!shared || !shared->hangs[primitive])
+        return;
+    (void) snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    if (readlink(link, path, sizeof path - 1) < 0 || strncmp(basename(path), "sick", strlen("sick")) != 0)
+        return;
+    shared->hanging++;
+    while (shared->hangs[primitive])
+        test_pause();
+    shared->hanging--;
 }
 
 static void
@@ -229,22 +269,26 @@ __wrap_syscall(long number, ...)
 
 WRAP(int, descriptor_reopen, int fd, int flags)
 {
+    hang_if_sick(ON_OPEN, fd);
     return fails(ON_OPEN) ? -1 : __real_descriptor_reopen(fd, flags);
 }
 
 WRAP(ssize_t, preadv2, int fd, const struct iovec *parts, int count, off_t offset, int flags)
 {
+    hang_if_sick(ON_READ, fd);
     return fails(ON_READ) ? -1 : __real_preadv2(fd, parts, count, offset, flags);
 }
 
 WRAP(ssize_t, pread, int fd, void *to, size_t bytes, off_t offset)
 {
+    hang_if_sick(ON_READ, fd);
     return fails(ON_READ) ? -1 : __real_pread(fd, to, bytes, offset);
 }
 
 WRAP(ssize_t, pwrite, int fd, const void *from, size_t bytes, off_t offset)
 {
     log_write((uint64_t) offset, &(struct iovec){(void *) from, bytes}, 1);
+    hang_if_sick(ON_WRITE, fd);
     return fails(ON_WRITE) ? -1 : __real_pwrite(fd, from, bytes, offset);
 }
 
@@ -257,6 +301,7 @@ WRAP(uint32_t, ring_stage, struct ring *ring, const struct transfer *transfer, u
         log_write(staged.offset, staged.parts, staged.part_count);
         shared->deepest_ring = max_u64(shared->deepest_ring, ring_in_flight(ring) + 1);
     }
+    hang_if_sick(staged.is_write ? ON_WRITE : ON_READ, staged.fd);
     if (fails(staged.is_write ? ON_WRITE : ON_READ))
         staged.fd = -1;
     return __real_ring_stage(ring, &staged, tag);
@@ -283,6 +328,7 @@ sync_unless_replaced(int (*real)(int fd), int fd)
 
 WRAP(int, fdatasync, int fd)
 {
+    hang_if_sick(ON_SYNC, fd);
     return fails(ON_SYNC) ? -1 : sync_unless_replaced(__real_fdatasync, fd);
 }
 

@@ -46,6 +46,15 @@ void intercept_hold_next(enum primitive primitive);
 void intercept_await_held(void);
 void intercept_let_go(void);
 
+/*
+ * Every such call on a file whose name begins with "sick" hangs, as on a dead disk, until the cure. It works
+ * for opens, reads, writes and syncs.
+ */
+void intercept_hang_sick(enum primitive primitive);
+void intercept_cure(void);
+/* How many calls are hanging now. One whose process was killed still counts. */
+unsigned intercept_hanging(void);
+
 /* The writes so far, in order, as "OFFSET+LENGTH ..." in units of `unit` bytes. */
 const char *intercept_writes(size_t unit);
 /* The most writes that were in one ring together. */
