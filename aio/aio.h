@@ -173,13 +173,6 @@ aio_finished(const struct aio *self, aio_ref ref)
     return aio_ref_of(aio_index(ref), word) != ref || aio_state_of(word) == AIO_FREE;
 }
 
-/* A backend that died in a call to a slow file has left that call behind, and its successor would wait. */
-static inline bool
-aio_slot_is_ready(const struct aio *self, uint32_t slot)
-{
-    return aio_finished(self, aio_current(self, slot * self->slot_handles));
-}
-
 /* Of an own I/O that has finished, until its handle is acquired again: bytes, or a negative errno. */
 static inline int
 aio_result(const struct aio *self, aio_ref ref)
