@@ -104,7 +104,7 @@ head_set(const struct attachment *attachment, size_t offset, const void *value, 
     void *head;
     int status = edit_start(attachment, 0, sizeof(struct head), &page, &head);
 
-    if (status < 0)
+    if (status != 0)
         return status == -ERANGE ? 0 : status;
     if (is_ours(attachment, head))
         memcpy((char *) head + offset, value, length);
@@ -221,7 +221,7 @@ set_bits(const struct attachment *attachment, struct bits bits)
 
     if (status == 0 && (word & bits.mask) == bits.mask)
         return 0;
-    if (status < 0 || (status = edit_start(attachment, bits.offset, sizeof word, &page, &bytes)) < 0)
+    if (status != 0 || (status = edit_start(attachment, bits.offset, sizeof word, &page, &bytes)) != 0)
         return status == -ERANGE ? 0 : status; /* see ledger_get_stamp() */
     *(uint64_t *) bytes |= bits.mask;
     return edit_finish(attachment, &page);
