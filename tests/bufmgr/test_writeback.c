@@ -14,19 +14,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* NULL if the mode cannot work here. */
-static pp_backend *
-start_in_mode(int index, const char *setting)
-{
-    struct io_mode mode;
-
-    return io_mode_get(index, &mode) ? small_pool_start(SETTINGS(mode.method, mode.direct, setting)) : NULL;
-}
-
 START_TEST(writes_are_sorted_and_merged_up_to_the_limit)
 {
     static const pp_block blocks[] = {12, 3, 9, 0, 5, 1, 13, 4, 2, 15, 6};
-    pp_backend *backend = start_in_mode(_i, "io_combine_limit=4");
+    pp_backend *backend = small_pool_start_in_mode(_i, "io_combine_limit=4");
 
     if (!backend)
         return;
@@ -66,7 +57,7 @@ END_TEST
 
 START_TEST(many_direct_writes_are_in_flight_at_once)
 {
-    pp_backend *backend = start_in_mode(IO_MODES - 1, "io_combine_limit=2");
+    pp_backend *backend = small_pool_start_in_mode(IO_MODES - 1, "io_combine_limit=2");
 
     if (!backend)
         return;
@@ -84,7 +75,7 @@ END_TEST
 START_TEST(a_sync_under_a_held_lock_writes_what_was_committed_and_no_open_edit)
 {
     bool commit = _i / IO_MODES;
-    pp_backend *backend = start_in_mode(_i % IO_MODES, NULL);
+    pp_backend *backend = small_pool_start_in_mode(_i % IO_MODES, NULL);
 
     if (!backend)
         return;
@@ -114,7 +105,7 @@ END_TEST
 
 START_TEST(an_editor_does_not_wait_for_a_write_and_leaves_the_page_dirty)
 {
-    pp_backend *backend = start_in_mode(_i, NULL);
+    pp_backend *backend = small_pool_start_in_mode(_i, NULL);
 
     if (!backend)
         return;
@@ -296,7 +287,7 @@ checkpoint_in_child(void *arg)
 
 START_TEST(a_blocked_sync_holds_up_no_open_read_or_eviction_even_with_one_io_worker)
 {
-    pp_backend *backend = start_in_mode(_i % IO_MODES, "io_workers=1");
+    pp_backend *backend = small_pool_start_in_mode(_i % IO_MODES, "io_workers=1");
 
     if (!backend)
         return;

@@ -15,14 +15,6 @@ static const char *const command_names[] = {
     "start",   "stop",     "restart", "status", "run",      "checkpoint", "stats", "check", "top",
     "buffers", "backends", "ios",     "evict",  "settings", "prewarm",    "scan",  "stress"};
 
-static void
-write_text(const char *path, const char *text)
-{
-    FILE *file = fopen(path, "we");
-
-    ck_assert(file && fputs(text, file) >= 0 && fclose(file) == 0);
-}
-
 static const char *
 read_text(const char *path)
 {

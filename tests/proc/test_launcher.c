@@ -47,14 +47,6 @@ count_entries(const char *path)
     return entries;
 }
 
-static void
-write_text(const char *path, const char *text)
-{
-    FILE *file = fopen(path, "we");
-
-    ck_assert_msg(file && fputs(text, file) >= 0 && fclose(file) == 0, "cannot write %s", path);
-}
-
 /* No file, descriptor or process may be left. */
 static void
 assert_start_fails(const char *const settings[], int backends, int code, const char *text)

@@ -9,14 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static pp_backend *
-start_in_mode(int index)
-{
-    struct io_mode mode;
-
-    return io_mode_get(index, &mode) ? small_pool_start(SETTINGS(mode.method, mode.direct)) : NULL;
-}
-
 /* A limit that the kernel itself enforces, in the middle of a write if need be. */
 static void
 limit_file_size(const pp_backend *backend, rlim_t bytes)
@@ -54,7 +46,7 @@ END_TEST
 
 START_TEST(a_failed_write_is_reported_stays_dirty_and_is_tried_again)
 {
-    pp_backend *backend = start_in_mode(_i);
+    pp_backend *backend = small_pool_start_in_mode(_i, NULL);
 
     if (!backend)
         return;
@@ -82,7 +74,7 @@ END_TEST
 
 START_TEST(a_write_that_falls_short_leaves_its_pages_dirty)
 {
-    pp_backend *backend = start_in_mode(_i);
+    pp_backend *backend = small_pool_start_in_mode(_i, NULL);
 
     if (!backend)
         return;
@@ -120,7 +112,7 @@ END_TEST
 
 START_TEST(reads_go_on_past_failing_writes_while_one_clean_buffer_is_left)
 {
-    pp_backend *backend = start_in_mode(_i);
+    pp_backend *backend = small_pool_start_in_mode(_i, NULL);
 
     if (!backend)
         return;

@@ -148,6 +148,14 @@ test_pause(void)
     usleep(200);
 }
 
+void
+write_text(const char *path, const char *text)
+{
+    FILE *file = fopen(path, "we");
+
+    ck_assert_msg(file && fputs(text, file) >= 0 && fclose(file) == 0, "cannot write %s", path);
+}
+
 static uint64_t
 pattern_word(pp_block block, size_t word)
 {

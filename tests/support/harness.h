@@ -68,6 +68,8 @@ void *shared_alloc(size_t bytes);                   /* zeroed, and shared with c
 /* One step of waiting for a condition: `while (!condition) test_pause();` */
 void test_pause(void);
 
+void write_text(const char *path, const char *text);
+
 /* ---- Files of pages that name their block in every word ---- */
 
 void pattern_fill(void *page, size_t page_bytes, pp_block block);

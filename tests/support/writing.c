@@ -30,6 +30,14 @@ small_pool_start(const char *const settings[])
     return pool_attach();
 }
 
+pp_backend *
+small_pool_start_in_mode(int index, const char *setting)
+{
+    struct io_mode mode;
+
+    return io_mode_get(index, &mode) ? small_pool_start(SETTINGS(mode.method, mode.direct, setting)) : NULL;
+}
+
 void
 small_pool_end(pp_backend *backend)
 {

@@ -16,6 +16,8 @@ enum {
 
 /* 64 pages of PAGE bytes, and segments of 4, unless `settings` says otherwise. It may be NULL. */
 pp_backend *small_pool_start(const char *const settings[]);
+/* In one of the IO_MODES, or NULL if that is skipped. `setting` may be NULL. */
+pp_backend *small_pool_start_in_mode(int index, const char *setting);
 /* Detaches, asserts that the pool is sound and holds nothing, and stops it. */
 void small_pool_end(pp_backend *backend);
 pid_t small_pool_launcher(void);
