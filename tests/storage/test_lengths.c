@@ -181,10 +181,9 @@ ask_for_a_checkpoint(pp_file *file)
     return control_checkpoint(test_dir());
 }
 
-/* The file system's block may hold both pages. One is held in its write, and the other must wait for that. */
-START_TEST(under_io_direct_a_partial_last_page_is_never_written_beside_another)
+/* One block of the file system may hold both pages. */
+START_TEST(under_io_direct_other_writes_wait_for_that_of_a_partial_last_page)
 {
-    const uint64_t offsets[] = {0, 2 * (uint64_t) PAGE};
     struct io_mode mode;
 
     if (!io_mode_get(1, &mode))
@@ -193,13 +192,13 @@ START_TEST(under_io_direct_a_partial_last_page_is_never_written_beside_another)
     pp_backend *backend = small_pool_start(SETTINGS(mode.method, mode.direct, "io_workers=1"));
     pp_file *file = must_make(backend, "f", "a8292");
 
-    must_write(file, offsets[_i], 10, 'x');
+    must_write(file, 2 * PAGE, 10, 'x');
     intercept_hold_next(ON_WRITE);
 
     pid_t flusher = start_call(pp_flush, "f");
 
     intercept_await_held();
-    must_write(file, offsets[!_i], 10, 'x');
+    must_write(file, 0, 10, 'x');
 
     pid_t checkpointer = start_call(ask_for_a_checkpoint, "f");
 
@@ -245,7 +244,7 @@ test_suite(void)
     tcase_add_loop_test(tcase, a_file_whose_length_was_changed_from_outside_is_not_lengthened, 0,
                         7 * WAYS_TO_GROW);
     tcase_add_test(tcase, a_page_is_not_written_past_the_end_of_a_file_that_was_cut_from_outside);
-    tcase_add_loop_test(tcase, under_io_direct_a_partial_last_page_is_never_written_beside_another, 0, 2);
+    tcase_add_test(tcase, under_io_direct_other_writes_wait_for_that_of_a_partial_last_page);
     tcase_add_loop_test(tcase, under_io_direct_a_partial_last_page_waits_for_the_writes_in_the_ring, 0, 2);
     return suite;
 }

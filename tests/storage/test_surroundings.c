@@ -118,8 +118,9 @@ START_TEST(a_data_file_never_gets_the_number_of_a_closed_standard_stream)
 
     put_on_disk("f", "a10");
     close(STDIN_FILENO);
+    close(STDOUT_FILENO);
     assert_in_pool(must_open(backend, "f", 0), "a10");
-    ck_assert(!is_open(STDIN_FILENO));
+    ck_assert(!is_open(STDIN_FILENO) && !is_open(STDOUT_FILENO));
     small_pool_end(backend);
 }
 END_TEST

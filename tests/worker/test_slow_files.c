@@ -319,7 +319,7 @@ START_TEST(the_work_of_a_killed_deputy_is_redone)
 }
 END_TEST
 
-/* It dies with the file's sync lock, which the heir needs. */
+/* It dies in a sync, with a lock that the heir needs and a witness that the heir must ask. */
 START_TEST(the_heir_waits_for_a_deputy_and_reclaims_it)
 {
     pid_t syncers[2];
