@@ -6,7 +6,7 @@
 int
 call_claim(struct aio *self, struct call *call, file_id file)
 {
-    call->blocker = claim_take(self, CLAIM_FILE, file, call->ref, HOLD_PINS | HOLD_WRITES);
+    call->blocker = claim_take(self, CLAIM_FILE, file, call->ref, HOLD_PINS | HOLD_WRITES | HOLD_END);
     return call->blocker ? -EAGAIN : 0;
 }
 

@@ -2,7 +2,7 @@
 #ifndef API_ENTRY_H
 #define API_ENTRY_H
 
-#include "bufmgr/open_file.h"
+#include "bufmgr/page.h"
 
 #define fail_null(function) fail(EINVAL, "%s: an argument is NULL, or a page that is not held", (function))
 
@@ -41,36 +41,47 @@ entry_check_writable(const struct pp_file *file)
 static inline bool
 entry_flags_are_valid(unsigned flags, unsigned allowed)
 {
-    unsigned modes = flags & (PP_SHARED | PP_EXCLUSIVE | PP_CLEANUP);
+    unsigned modes = flags & LOCK_MODES;
 
     return !(flags & ~allowed) && !(modes & (modes - 1));
 }
 
-/* The words of pp_page.opaque. The last has the buffer below, and the lock taken through this pin above. */
-enum {
-    PAGE_BUFMGR,
-    PAGE_FILE,
-    PAGE_HOLD
-};
-
-#define HOLD_EXCLUSIVE ((uint64_t) 1 << 32)
-#define HOLD_ONE_SHARE ((uint64_t) 1 << 33) /* a count, as they nest */
-
-static inline uint64_t
-entry_hold_for(unsigned flags)
+/* PP_HOLD needs a lock to keep, and a transaction to keep it. */
+static inline int
+entry_check_hold(const char *function, const struct bufmgr *bufmgr, unsigned flags)
 {
-    return flags & PP_SHARED ? HOLD_ONE_SHARE : flags & (PP_EXCLUSIVE | PP_CLEANUP) ? HOLD_EXCLUSIVE : 0;
+    if (likely(!(flags & PP_HOLD)))
+        return 0;
+    if (!(flags & (LOCK_MODES | PP_ZERO)))
+        return fail(EINVAL, "%s: PP_HOLD needs a lock to keep", function);
+    return bufmgr->transaction.open ? 0 : fail(EINVAL, "%s: PP_HOLD needs a transaction", function);
 }
 
-static inline void
-entry_hand_out(struct pp_file *file, pp_block block, buffer_id buffer, unsigned flags, pp_page *page)
+static inline int
+entry_check_no_transaction(const char *function, const struct bufmgr *bufmgr)
+{
+    return bufmgr->transaction.open ? fail(EBUSY, "%s cannot be part of a transaction", function) : 0;
+}
+
+/* The words of pp_page.opaque: see bufmgr/handles.h. */
+enum {
+    PAGE_BUFMGR,
+    PAGE_HANDLE,
+    PAGE_SERIAL
+};
+
+static ALWAYS_INLINE void
+entry_hand_out(struct pp_file *file, pp_block block, buffer_id buffer, unsigned flags, struct handle *handle,
+               pp_page *page)
 {
     file->pages_out++;
-    *page = (pp_page){
-        bufmgr_page(file->bufmgr, buffer),
-        block,
-        {(uintptr_t) file->bufmgr, (uintptr_t) file, buffer | entry_hold_for(flags)},
-    };
+    handle->file = file;
+    handle->buffer = buffer;
+    handle->mode = content_mode(flags);
+    handle->depth = 1;
+    *page = (pp_page){bufmgr_page(file->bufmgr, buffer),
+                      block,
+                      {(uintptr_t) file->bufmgr, (uintptr_t) handle, handle->serial}};
 }
 
 #endif

@@ -1,10 +1,10 @@
 /* files.c - the public calls on files. */
 #include "api/entry.h"
+#include "bufmgr/copy.h"
 #include "bufmgr/edit_log.h"
-#include "bufmgr/page.h"
+#include "bufmgr/file_end.h"
 #include "bufmgr/writeback.h"
 #include "proc/backend.h"
-#include "storage/limits.h"
 #include "storage/page_check.h"
 #include "storage/sync.h"
 
@@ -54,6 +54,8 @@ pp_close(pp_file *file)
     if (file->pages_out > 0 || file->streams > 0)
         return fail(EBUSY, "%s still has %" PRIu64 " pages and %u streams out", open_file_name(file),
                     file->pages_out, file->streams);
+    if (transaction_keeps_any_of(file->bufmgr, file->id))
+        return fail(EBUSY, "the transaction keeps a lock in %s", open_file_name(file));
     open_file_close(file);
     return 0;
 }
@@ -64,9 +66,10 @@ pp_size(pp_file *file, uint64_t *bytes)
     int status = file && bytes ? entry_check(file->bufmgr) : fail_null(__func__);
 
     if (status == 0)
-        status = call_await_holder(file->bufmgr->aio, file->id, HOLD_PINS);
+        status = file->bufmgr->transaction.open ? file_end_keep(file, PP_SHARED)
+                                                : call_await_holder(file->bufmgr->aio, file->id, HOLD_PINS);
     if (bytes)
-        *bytes = status == 0 ? word_load(&file->entry->bytes) : 0;
+        *bytes = status == 0 ? open_file_bytes(file) : 0;
     return status;
 }
 
@@ -82,7 +85,7 @@ pp_extend(pp_file *file, uint32_t count, pp_block *first)
     int status = file ? entry_check_writable(file) : fail_null(__func__);
 
     if (status == 0)
-        status = count > 0 ? call_on(file, OP_EXTEND, count)
+        status = count > 0 ? file_end_extend(file, count)
                            : fail(EINVAL, "%s: cannot extend by no pages", open_file_name(file));
     if (first)
         *first = status == 0 ? call_of(file->bufmgr->aio, file->bufmgr->member->slot)->answer : 0;
@@ -94,6 +97,8 @@ pp_truncate(pp_file *file, uint64_t bytes)
 {
     int status = file ? entry_check_writable(file) : fail_null(__func__);
 
+    if (status == 0)
+        status = entry_check_no_transaction(__func__, file->bufmgr);
     if (status == 0 && (file->flags & PP_CHECKSUM) && bytes % file->bufmgr->page_bytes)
         return fail(EINVAL, "%s has checksums, so its size must be a whole number of pages",
                     open_file_name(file));
@@ -128,6 +133,8 @@ pp_evict(pp_file *file)
 {
     int status = file ? entry_check(file->bufmgr) : fail_null(__func__);
 
+    if (status == 0)
+        status = entry_check_no_transaction(__func__, file->bufmgr);
     return status < 0 ? status : call_on(file, OP_EVICT, 0);
 }
 
@@ -143,6 +150,7 @@ pp_rename(pp_backend *backend, const char *from, const char *to)
     int status = backend ? check_name(backend, from, true) : fail_null(__func__);
 
     if (status < 0 || (status = path_check(to)) < 0 ||
+        (status = entry_check_no_transaction(__func__, &backend->pool.bufmgr)) < 0 ||
         (status = call_make(&backend->pool.aio, &(struct request){OP_RENAME, NO_FILE, .path = from,
                                                                   .second_path = to, .sync_op = OP_SYNC})) <
             0 ||
@@ -158,7 +166,7 @@ pp_unlink(pp_backend *backend, const char *path, unsigned flags)
 
     if (status == 0 && (flags & ~PP_SEGMENTED))
         return fail_flags(__func__, flags);
-    if (status == 0)
+    if (status == 0 && (status = entry_check_no_transaction(__func__, &backend->pool.bufmgr)) == 0)
         status = call_make(&backend->pool.aio,
                            &(struct request){OP_UNLINK, NO_FILE, flags, .path = path, .sync_op = OP_SYNC});
     return status < 0 ? status : sync_name(backend, path);
@@ -178,24 +186,52 @@ pp_pread(pp_file *file, void *to, size_t length, uint64_t offset)
 {
     int status = check_copy(__func__, file, to, length);
 
-    return status < 0 || offset >= LARGEST_FILE_BYTES ? status : page_copy_out(file, to, length, offset);
+    return status < 0 || offset >= LARGEST_FILE_BYTES ? status : copy_out(file, to, length, offset);
+}
+
+static int
+check_write(const char *function, const pp_file *file, const void *from, size_t length)
+{
+    int status = check_copy(function, file, from, length);
+
+    if (status < 0 || (status = entry_check_writable(file)) < 0)
+        return status;
+    if (file->flags & PP_CHECKSUM)
+        return fail(EINVAL, "%s has checksums, so it is changed with pp_edit and not %s",
+                    open_file_name(file), function);
+    if (!file->bufmgr->transaction.open && !edit_log_is_empty(file->bufmgr->log))
+        return fail(EBUSY, "%s: %s would commit this backend's open edits", open_file_name(file), function);
+    return 0;
+}
+
+/* Part of it may have been written, so the transaction must not commit. */
+static int
+spoil_if_failed(const pp_file *file, int status)
+{
+    if (status < 0 && file && file->bufmgr->transaction.open)
+        file->bufmgr->transaction.spoiled = true;
+    return status;
 }
 
 ssize_t
 pp_pwrite(pp_file *file, const void *from, size_t length, uint64_t offset)
 {
-    int status = check_copy(__func__, file, from, length);
+    int status = check_write(__func__, file, from, length);
 
-    if (status < 0 || (status = entry_check_writable(file)) < 0)
-        return status;
-    if (file->flags & PP_CHECKSUM)
-        return fail(EINVAL, "%s has checksums, so it is changed with pp_edit and not pp_pwrite",
-                    open_file_name(file));
-    if (!edit_log_is_empty(file->bufmgr->log))
-        return fail(EBUSY, "%s: pp_pwrite would commit this backend's open edits", open_file_name(file));
-    if (offset > LARGEST_FILE_BYTES || length > LARGEST_FILE_BYTES - offset)
-        return fail_os(EFBIG, "cannot write to %s", open_file_name(file));
-    if (length > 0 && (status = limits_check(file->bufmgr->storage, file->id, offset + length)) < 0)
-        return status;
-    return page_copy_in(file, from, length, offset);
+    if (status == 0)
+        status = copy_in(file, from, length, offset);
+    return spoil_if_failed(file, status) < 0 ? status : (ssize_t) length;
+}
+
+int
+pp_append(pp_file *file, const void *from, size_t length, uint64_t *offset)
+{
+    uint64_t at = 0;
+    int status = check_write(__func__, file, from, length);
+
+    if (status == 0)
+        status = copy_to_end(file, from, length, &at);
+    if (offset)
+        *offset = status == 0 ? at : 0;
+    return spoil_if_failed(file, status);
 }

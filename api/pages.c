@@ -1,8 +1,7 @@
 /* pages.c - the public calls on pages. */
 #include "api/entry.h"
-#include "bufmgr/edit_log.h"
-#include "bufmgr/page.h"
-#include "proc/backend.h"
+#include "bufmgr/commit.h"
+#include "storage/limits.h"
 #include "storage/page_check.h"
 
 #include <string.h>
@@ -10,62 +9,58 @@
 /* A pp_page, unpacked. */
 struct held {
     struct bufmgr *bufmgr;
-    struct pp_file *file;
-    struct descriptor *descriptor;
-    buffer_id buffer;
-    bool exclusive, shared;
+    struct handle *handle;
 };
 
-/*
- * -ESHUTDOWN leaves `held` usable. A copy of a page that was released is caught here unless the backend has
- * pinned its buffer again.
- */
+/* -ESHUTDOWN leaves `held` usable. */
 static ALWAYS_INLINE int
 unpack(const char *function, const pp_page *page, struct held *held)
 {
     *held = (struct held){0};
     if (unlikely(!page || !page->opaque[PAGE_BUFMGR]))
         return fail_null(function);
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the public struct is plain words */
+    *held = (struct held){(struct bufmgr *) page->opaque[PAGE_BUFMGR],
+                          (struct handle *) page->opaque[PAGE_HANDLE]};
 
-    uint64_t hold = page->opaque[PAGE_HOLD];
-    /* NOLINTBEGIN(performance-no-int-to-ptr): the public struct is plain words */
-    struct bufmgr *bufmgr = (struct bufmgr *) page->opaque[PAGE_BUFMGR];
+    int status = entry_check(held->bufmgr);
 
-    *held = (struct held){bufmgr,
-                          (struct pp_file *) page->opaque[PAGE_FILE],
-                          bufmgr_descriptor(bufmgr, (buffer_id) hold),
-                          (buffer_id) hold,
-                          hold & HOLD_EXCLUSIVE,
-                          hold >= HOLD_ONE_SHARE};
-    /* NOLINTEND(performance-no-int-to-ptr) */
-
-    int status = entry_check(bufmgr);
-    AO_t bits = held->shared ? bufmgr->holder.pin | bufmgr->holder.share : bufmgr->holder.pin;
-
-    if (unlikely(status != -ECHILD && ((AO_load(&bufmgr->holder.stripe[held->buffer]) & bits) != bits ||
-                                       (held->exclusive && !content_is_mine(bufmgr, held->buffer)))))
-        return fail(EINVAL, "%s: the page was already released or unlocked, through a copy", function);
+    if (unlikely(held->handle->serial != page->opaque[PAGE_SERIAL] && status != -ECHILD))
+        return fail(EINVAL, "%s: the page was already released, through a copy", function);
     return status;
+}
+
+static ALWAYS_INLINE struct descriptor *
+descriptor_of(const struct held *held)
+{
+    return bufmgr_descriptor(held->bufmgr, held->handle->buffer);
 }
 
 static ALWAYS_INLINE int
 misuse(const struct held *held, const char *what)
 {
-    return fail_page(held->bufmgr, word_load(&held->descriptor->tag), EINVAL, what);
+    return fail_buffer(held->bufmgr, held->handle->buffer, EINVAL, what);
 }
 
+/* With PP_ZERO or PP_HOLD. */
 static int
-pin_zeroed(pp_file *file, pp_block block, unsigned flags, pp_page *page)
+acquire_specially(pp_file *file, pp_block block, unsigned flags, buffer_id *buffer)
 {
-    buffer_id buffer;
-    int status = flags & PP_SHARED ? fail_flags("pp_pin", flags) : entry_check_writable(file);
+    struct bufmgr *self = file->bufmgr;
+    int status = entry_check_hold("pp_pin", self, flags);
 
-    flags |= flags & PP_CLEANUP ? 0 : PP_EXCLUSIVE;
-    if (status < 0 || (status = page_acquire_blank(file, block, flags, 0, &buffer)) < 0)
+    if (status < 0)
         return status;
-    memset(bufmgr_page(file->bufmgr, buffer), 0, file->bufmgr->page_bytes);
-    entry_hand_out(file, block, buffer, flags, page);
-    return 0;
+    if (flags & PP_ZERO) {
+        if ((status = entry_check_writable(file)) == 0 &&
+            (status = page_acquire_blank(file, block, flags, 0, buffer)) == 0)
+            memset(bufmgr_page(self, *buffer), 0, self->page_bytes);
+        return status;
+    }
+    if ((status = page_acquire(file, block, flags, 0, buffer)) == 0 &&
+        (status = transaction_keep(self, *buffer, content_mode(flags))) < 0)
+        page_release(self, *buffer, content_mode(flags));
+    return status;
 }
 
 static inline int
@@ -73,16 +68,30 @@ pin(pp_file *file, pp_block block, unsigned flags, pp_page *page)
 {
     if (unlikely(!file || !page))
         return fail_null("pp_pin");
-    if (unlikely(!entry_flags_are_valid(flags, LOCK_MODES | PP_NOWAIT | PP_ZERO)))
+    if (unlikely(flags & PP_ZERO) && !(flags & PP_CLEANUP))
+        flags |= PP_EXCLUSIVE;
+    if (unlikely(!entry_flags_are_valid(flags, LOCK_MODES | PP_NOWAIT | PP_ZERO | PP_HOLD)))
         return fail_flags("pp_pin", flags);
-    if (unlikely(flags & PP_ZERO))
-        return pin_zeroed(file, block, flags, page);
 
+    struct bufmgr *self = file->bufmgr;
+    struct handle *handle = NULL;
     buffer_id buffer;
-    int status = entry_check(file->bufmgr);
+    int status = entry_check(self);
 
-    if (likely(status == 0) && likely((status = page_acquire(file, block, flags, 0, &buffer)) == 0))
-        entry_hand_out(file, block, buffer, flags, page);
+    if (unlikely(status < 0 || (status = handle_take_free(&self->handles, &handle)) < 0))
+        return status;
+    if (unlikely(flags & (PP_ZERO | PP_HOLD))) {
+        buffer_id special = NO_BUFFER; /* so that `buffer` can live in a register */
+
+        status = acquire_specially(file, block, flags, &special);
+        buffer = special;
+    } else {
+        status = page_acquire(file, block, flags, 0, &buffer);
+    }
+    if (likely(status == 0))
+        entry_hand_out(file, block, buffer, flags, handle, page);
+    else
+        handle_give_back(&self->handles, handle);
     return status;
 }
 
@@ -100,17 +109,38 @@ int
 pp_retain(const pp_page *page, pp_page *copy)
 {
     struct held held;
+    struct handle *handle = NULL;
     int status = unpack(__func__, copy == page ? NULL : page, &held);
 
     if (!copy || copy == page)
         return fail(EINVAL, "pp_retain needs another pp_page for the copy");
+    if (status == 0 && (status = handle_take_free(&held.bufmgr->handles, &handle)) == 0 &&
+        (status = pin_buffer(held.bufmgr, held.handle->buffer)) < 0)
+        handle_give_back(&held.bufmgr->handles, handle);
     if (status == 0)
-        status = repeats_add_pin(&held.bufmgr->repeats, held.buffer);
-    if (status == 0)
-        entry_hand_out(held.file, page->block, held.buffer, 0, copy);
+        entry_hand_out(held.handle->file, page->block, held.handle->buffer, 0, handle, copy);
     else
         *copy = (pp_page){0};
     return status;
+}
+
+/* A lock that adds nothing to the handle's own nests in it. An upgrade takes its place. */
+static int
+lock_handle(struct bufmgr *self, struct handle *handle, unsigned flags)
+{
+    unsigned held = handle->mode;
+    unsigned wanted = content_mode(flags);
+    int status = 0;
+
+    if (!held)
+        status = content_lock(self, handle->buffer, flags);
+    else if (held == PP_EXCLUSIVE || wanted == PP_EXCLUSIVE)
+        status = content_upgrade(self, handle->buffer, held, flags & PP_SHARED ? PP_EXCLUSIVE : flags);
+    if (status < 0)
+        return status;
+    handle->depth = !held ? 1 : handle->depth + (held == PP_EXCLUSIVE || wanted == PP_SHARED);
+    handle->mode = held == PP_EXCLUSIVE ? held : wanted;
+    return 0;
 }
 
 int
@@ -121,30 +151,34 @@ pp_lock(pp_page *page, unsigned flags)
 
     if (status < 0)
         return status;
-    if (!(flags & LOCK_MODES) || !entry_flags_are_valid(flags, LOCK_MODES | PP_NOWAIT))
+    if (!(flags & LOCK_MODES) || !entry_flags_are_valid(flags, LOCK_MODES | PP_NOWAIT | PP_HOLD))
         return fail_flags(__func__, flags);
-    /* Only a PP_ZERO page that was rolled back can be pinned and yet have no contents. */
-    if (unlikely(!(word_load(&held.descriptor->state) & BUFFER_VALID)))
-        status = read_wait(held.file, held.buffer, flags);
-    if (status == 0 && !(held.shared && (flags & PP_SHARED)))
-        status = content_lock(held.bufmgr, held.buffer, flags);
+
+    struct bufmgr *self = held.bufmgr;
+    buffer_id buffer = held.handle->buffer;
+
+    /* The transaction makes room first, so that nothing can fail once the lock is taken. */
+    if (unlikely(flags & PP_HOLD) && ((status = entry_check_hold(__func__, self, flags)) < 0 ||
+                                      (status = transaction_make_room(self, buffer)) < 0))
+        return status;
+    /* Only a page whose whole edit was rolled back can be pinned and yet have no contents. */
+    if (unlikely(!(word_load(&descriptor_of(&held)->state) & BUFFER_VALID)))
+        status = read_wait(held.handle->file, buffer, flags);
     if (status == 0)
-        page->opaque[PAGE_HOLD] += entry_hold_for(flags);
-    return status;
+        status = lock_handle(self, held.handle, flags);
+    return status == 0 && (flags & PP_HOLD) ? transaction_keep(self, buffer, content_mode(flags)) : status;
 }
 
+/* Before a handle gives up the exclusive lock. Inside a transaction, that keeps the lock of an edited page.
+ */
 static ALWAYS_INLINE int
-unlock_exclusive(const struct held *held)
+cancel_open_edit(const struct held *held)
 {
-    int status = 0;
-
-    if (unlikely(edit_is_open(held->bufmgr, held->descriptor))) {
-        edit_rollback(held->bufmgr);
-        status = fail_page(held->bufmgr, word_load(&held->descriptor->tag), ECANCELED,
-                           "it was let go with an open edit, so all open edits were rolled back");
-    }
-    content_unlock_exclusive(held->bufmgr, held->buffer);
-    return status;
+    if (likely(!edit_is_open(descriptor_of(held))) || held->bufmgr->transaction.open)
+        return 0;
+    commit_roll_back(held->bufmgr);
+    return fail_buffer(held->bufmgr, held->handle->buffer, ECANCELED,
+                       "it was let go with an open edit, so all open edits were rolled back");
 }
 
 int
@@ -155,16 +189,20 @@ pp_unlock(pp_page *page)
 
     if (status < 0)
         return status;
-    if (!held.exclusive && !held.shared)
+
+    struct handle *handle = held.handle;
+
+    if (!handle->mode)
         return misuse(&held, "no lock was taken through this pin");
-    if (held.exclusive && edit_is_spoiled(held.descriptor))
+    if (handle->mode == PP_EXCLUSIVE && edit_is_spoiled(descriptor_of(&held)))
         return misuse(&held, "a PP_ZERO page that was rolled back can only be released");
-    page->opaque[PAGE_HOLD] -= held.exclusive ? HOLD_EXCLUSIVE : HOLD_ONE_SHARE;
-    if (held.exclusive)
-        return unlock_exclusive(&held);
-    if (page->opaque[PAGE_HOLD] < HOLD_ONE_SHARE)
-        content_unlock_shared(held.bufmgr, held.buffer);
-    return 0;
+    if (--handle->depth > 0)
+        return 0;
+    if (handle->mode == PP_EXCLUSIVE)
+        status = cancel_open_edit(&held);
+    content_unlock(held.bufmgr, handle->buffer, handle->mode);
+    handle->mode = 0;
+    return status;
 }
 
 int
@@ -180,16 +218,16 @@ pp_release(pp_page *page)
 
     if (unlikely(status < 0 && status != -ESHUTDOWN))
         return status;
-    if (held.shared) {
-        page_release_shared(held.bufmgr, held.buffer);
-    } else {
-        int unlocked = held.exclusive ? unlock_exclusive(&held) : 0;
 
-        status = unlocked < 0 ? unlocked : status;
-        pin_release(held.bufmgr, held.buffer);
-    }
-    held.file->pages_out--;
+    buffer_id buffer = held.handle->buffer;
+    unsigned mode = held.handle->mode;
+
+    if (mode == PP_EXCLUSIVE && unlikely(cancel_open_edit(&held) < 0))
+        status = -ECANCELED;
+    held.handle->file->pages_out--;
+    handle_give_back(&held.bufmgr->handles, held.handle);
     *page = (pp_page){0};
+    page_release(held.bufmgr, buffer, mode);
     return status;
 }
 
@@ -198,7 +236,12 @@ pp_prefetch(pp_file *file, pp_block first, uint32_t count)
 {
     int status = file ? entry_check(file->bufmgr) : fail_null(__func__);
 
-    return status < 0 ? status : read_prefetch(file, first, count);
+    if (status < 0)
+        return status;
+    footprint_pass_through(file->bufmgr, file->id);
+    status = read_prefetch(file, first, count);
+    footprint_pass_through(file->bufmgr, NO_FILE);
+    return status;
 }
 
 static inline void
@@ -212,10 +255,15 @@ static __attribute__((noinline)) int
 peek_slowly(pp_file *file, pp_block block, pp_view *view)
 {
     int status = file && view ? entry_check(file->bufmgr) : fail_null("pp_peek");
-    buffer_id buffer;
+    buffer_id buffer = NO_BUFFER;
     AO_t version = 0;
 
-    if (status == 0 && (status = page_peek_slowly(file, block, &buffer, &version)) == 0)
+    if (status == 0) {
+        footprint_pass_through(file->bufmgr, file->id);
+        status = page_peek_slowly(file, block, &buffer, &version);
+        footprint_pass_through(file->bufmgr, NO_FILE);
+    }
+    if (status == 0)
         hand_out_view(file->bufmgr, buffer, version, view);
     else if (view)
         *view = (pp_view){0};
@@ -260,20 +308,21 @@ static ALWAYS_INLINE int
 check_edit(const struct held *held, pp_block block, size_t offset, size_t length)
 {
     const struct bufmgr *self = held->bufmgr;
-    size_t usable = self->page_bytes - (held->file->flags & PP_CHECKSUM ? PAGE_CHECKSUM_BYTES : 0);
+    const struct pp_file *file = held->handle->file;
+    size_t usable = self->page_bytes - (file->flags & PP_CHECKSUM ? PAGE_CHECKSUM_BYTES : 0);
+    uint64_t end = (block << self->page_shift) + offset + length;
 
-    if (unlikely(held->file->flags & PP_RDONLY))
-        return entry_check_writable(held->file);
-    if (unlikely(!held->exclusive))
+    if (unlikely(file->flags & PP_RDONLY))
+        return entry_check_writable(file);
+    if (unlikely(held->handle->mode != PP_EXCLUSIVE))
         return misuse(held, "an edit needs the exclusive lock");
-    if (unlikely(edit_is_spoiled(held->descriptor)))
+    if (unlikely(edit_is_spoiled(descriptor_of(held))))
         return misuse(held, "a PP_ZERO page that was rolled back can only be released");
     if (unlikely(offset > usable || length > usable - offset))
         return misuse(held, "the edit runs past the end of the page, or into its checksum");
-    if (unlikely((block << self->page_shift) + offset + length > word_load(&held->file->entry->bytes)))
-        return fail_page(self, held->file->first_tag | block, ERANGE,
-                         "the edit runs past the end of the file");
-    return 0;
+    if (unlikely(end > open_file_bytes(file)))
+        return fail_page(self, file->first_tag | block, ERANGE, "the edit runs past the end of the file");
+    return unlikely(end > word_load(&file->entry->limit)) ? limits_check(self->storage, file->id, end) : 0;
 }
 
 int
@@ -282,29 +331,10 @@ pp_edit(pp_page *page, size_t offset, size_t length, void **bytes)
     struct held held;
     int status = unpack(__func__, bytes ? page : NULL, &held);
 
-    if (likely(status == 0) && likely((status = check_edit(&held, page->block, offset, length)) == 0))
-        status = edit_begin(held.bufmgr, held.buffer, (uint32_t) offset, (uint32_t) length);
+    if (likely(status == 0) && likely((status = check_edit(&held, page->block, offset, length)) == 0) &&
+        likely((status = transaction_keep(held.bufmgr, held.handle->buffer, PP_EXCLUSIVE)) == 0))
+        status = edit_begin(held.bufmgr, held.handle->buffer, (uint32_t) offset, (uint32_t) length);
     if (likely(bytes))
-        *bytes = status == 0 ? bufmgr_page(held.bufmgr, held.buffer) + offset : NULL;
-    return status;
-}
-
-int
-pp_commit(pp_backend *backend)
-{
-    int status = backend ? entry_check(&backend->pool.bufmgr) : fail_null(__func__);
-
-    if (unlikely(status == -ESHUTDOWN))
-        edit_rollback(&backend->pool.bufmgr);
-    return status < 0 ? status : edit_commit(&backend->pool.bufmgr);
-}
-
-int
-pp_rollback(pp_backend *backend)
-{
-    int status = backend ? entry_check(&backend->pool.bufmgr) : fail_null(__func__);
-
-    if (status == 0 || status == -ESHUTDOWN)
-        edit_rollback(&backend->pool.bufmgr);
+        *bytes = status == 0 ? bufmgr_page(held.bufmgr, held.handle->buffer) + offset : NULL;
     return status;
 }

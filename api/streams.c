@@ -12,8 +12,10 @@ open_from(const char *function, pp_file *file, const struct stream_source *sourc
         *stream = NULL;
     if (status < 0)
         return status;
-    if (!entry_flags_are_valid(flags, PP_SHARED | PP_EXCLUSIVE | PP_BULK))
+    if (!entry_flags_are_valid(flags, PP_SHARED | PP_EXCLUSIVE | PP_BULK | PP_HOLD))
         return fail_flags(function, flags);
+    if ((status = entry_check_hold(function, file->bufmgr, flags)) < 0)
+        return status;
     if (source->extra_bytes > STREAM_MAX_EXTRA_BYTES)
         return fail(EINVAL, "%s: extra_size may be %d at most", function, STREAM_MAX_EXTRA_BYTES);
     return stream_open(file, source, flags, stream);
@@ -49,13 +51,19 @@ pp_stream_next(pp_stream *stream, pp_page *page, void **extra)
     struct stream_entry entry = {0};
     void *data = NULL;
     int status = check_stream(__func__, page ? stream : NULL);
+    struct handle *handle = NULL;
 
-    if (likely(status == 0))
+    if (likely(status == 0 && (status = entry_check_hold(__func__, stream->bufmgr, stream->flags)) == 0 &&
+               (status = handle_take_free(&stream->bufmgr->handles, &handle)) == 0))
         status = stream_next(stream, &entry, &data);
-    if (likely(status == 1))
-        entry_hand_out(stream->file, entry.block, entry.buffer, stream->flags, page);
-    else if (page)
-        *page = (pp_page){.block = entry.block};
+    if (likely(status == 1)) {
+        entry_hand_out(stream->file, entry.block, entry.buffer, stream->flags, handle, page);
+    } else {
+        if (handle)
+            handle_give_back(&stream->bufmgr->handles, handle);
+        if (page)
+            *page = (pp_page){.block = entry.block};
+    }
     if (extra)
         *extra = status == 1 ? data : NULL;
     return status;

@@ -1,13 +1,14 @@
 /* bufmgr.c - joining the buffer manager, leaving it, and clearing up after those who could not. */
 #include "bufmgr/bufmgr.h"
 
+#include "bufmgr/commit.h"
+#include "bufmgr/deadlock.h"
 #include "bufmgr/dirty_map.h"
-#include "bufmgr/edit_log.h"
+#include "bufmgr/footprint.h"
 #include "bufmgr/open_file.h"
 #include "bufmgr/stream.h"
 #include "bufmgr/write.h"
 #include "shmem/segment.h"
-#include "shmem/spinlock.h"
 
 #include <inttypes.h>
 #include <sys/mman.h>
@@ -22,13 +23,15 @@ bufmgr_layout(struct bufmgr *self, struct layout *layout, struct aio *aio)
         .storage = aio->storage,
         .aio = aio,
         .buffers = member->settings.shared_buffers,
+        .descriptors = member->settings.shared_buffers + member->settings.max_files,
         .page_bytes = member->settings.page_size,
         .page_shift = (unsigned) __builtin_ctz(member->settings.page_size),
     };
     self->clock = layout_region(layout, 1, sizeof *self->clock);
     self->quotas = layout_region(layout, member->max_backends, sizeof *self->quotas);
-    buftable_layout(&self->table, layout, self->buffers);
-    holders_layout(&self->holders, layout, member, self->buffers);
+    buftable_layout(&self->table, layout, self->buffers, self->descriptors);
+    holders_layout(&self->holders, layout, member, self->descriptors);
+    footprint_layout(self, layout);
     dirty_map_layout(self, layout);
     edit_log_layout(self, layout);
     self->pages = layout_aligned(layout, self->buffers, self->page_bytes, MAX_PAGE_BYTES);
@@ -54,7 +57,10 @@ bufmgr_join(struct bufmgr *self)
     if (!member_is_backend(self->member))
         return write_join(self);
     self->holder = holder_of(&self->holders, self->member->slot);
+    self->region_pins = footprint_region_pins(self, self->member->slot);
     self->log = edit_log_of(self, self->member->slot);
+    self->member->check_for_deadlock = deadlock_check;
+    self->member->deadlock_context = self;
 
     int status = watch_for_fork(self);
 
@@ -67,9 +73,37 @@ bufmgr_leave(struct bufmgr *self)
     stream_free_all(self);
     open_file_free_all(self);
     repeats_free(&self->repeats);
+    handles_free_all(&self->handles);
+    free(self->edited.buffers);
+    free(self->transaction.kept.buffers);
+    self->edited = self->transaction.kept = (struct buffer_list){0};
     if (self->unforked)
         munmap((void *) self->unforked, sizeof *self->unforked);
     self->unforked = NULL;
+}
+
+static struct reclaimed
+reclaim_pages(struct bufmgr *self, uint32_t slot)
+{
+    struct reclaimed reclaimed = {.edits = commit_reclaim(self, slot)};
+    struct holder holder = holder_of(&self->holders, slot);
+
+    word_store(&self->quotas[slot], 0);
+    for (buffer_id buffer = 0; (buffer = footprint_next_pin(self, slot, buffer)) != NO_BUFFER; buffer++) {
+        struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+        bool owned = lwlock_owner(&descriptor->lock) == slot + 1;
+
+        reclaimed.locks += owned || (word_load(&holder.stripe[buffer]) & holder.share);
+        reclaimed.pins++;
+        if (owned && (word_load(&descriptor->state) & BUFFER_ZEROING))
+            word_clear(&descriptor->state, BUFFER_ZEROING | BUFFER_DIRTY);
+        lwlock_reclaim(&descriptor->lock, slot);
+        wake_flagged(self->member, &descriptor->lock.word, LOCK_WATCHERS, wait_key_of(WAIT_EDIT, buffer));
+        if (word_load(&descriptor->lock.word) & LOCK_SLEEPERS)
+            lwlock_pass_on(self->member, &descriptor->lock, wait_key_of(WAIT_CONTENT_LOCK, buffer));
+        lwlock_let_go(self->member, &descriptor->lock, &holder, buffer, holder.pin | holder.share);
+    }
+    return reclaimed;
 }
 
 struct reclaimed
@@ -77,42 +111,11 @@ bufmgr_reclaim(struct bufmgr *self, uint32_t slot)
 {
     struct reclaimed reclaimed = {0};
 
-    if (slot >= self->member->max_backends)
-        return reclaimed;
-
-    struct holder holder = holder_of(&self->holders, slot);
-
-    reclaimed.edits = edit_log_reclaim(self, slot);
-    word_store(&self->quotas[slot], 0);
-
-    /* A content lock is only ever taken through a pin, so the pins lead to all of them. */
-    for (buffer_id buffer = 0; buffer < self->buffers; buffer++) {
-        AO_t bits = word_load(&holder.stripe[buffer]) & (holder.pin | holder.share);
-        struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
-
-        if (likely(!bits))
-            continue;
-
-        bool owned = lwlock_owner(&descriptor->lock) == slot + 1;
-
-        if (owned && (word_load(&descriptor->state) & BUFFER_ZEROING))
-            word_clear(&descriptor->state, BUFFER_ZEROING | BUFFER_DIRTY);
-        lwlock_reclaim(&descriptor->lock, slot);
-        wake_flagged(self->member, &descriptor->lock.word, LOCK_SLEEPERS,
-                     wait_key_of(WAIT_CONTENT_LOCK, buffer));
-        lwlock_let_go(self->member, &descriptor->lock, &holder, buffer, bits);
-        reclaimed.locks += owned || (bits & holder.share);
-        reclaimed.pins++;
-    }
-    return reclaimed;
-}
-
-void
-bufmgr_reclaim_short_locks(struct bufmgr *self, uint32_t slot)
-{
-    for (buffer_id buffer = 0; buffer < self->buffers; buffer++)
-        spinlock_reclaim(&bufmgr_descriptor(self, buffer)->state, slot);
+    if (slot < self->member->max_backends)
+        reclaimed = reclaim_pages(self, slot);
+    footprint_reclaim(self, slot);
     buftable_reclaim(&self->table, slot);
+    return reclaimed;
 }
 
 aio_ref
@@ -135,4 +138,13 @@ bufmgr_describe(const struct bufmgr *self, page_tag tag, const char *what)
 {
     error_format("%s, block %" PRIu64 ": %s", storage_name(self->storage, tag_file(tag)), tag_block(tag),
                  what);
+}
+
+void
+bufmgr_describe_buffer(const struct bufmgr *self, buffer_id buffer, const char *what)
+{
+    if (bufmgr_is_end(self, buffer))
+        error_format("the end of %s: %s", storage_name(self->storage, bufmgr_file_of(self, buffer)), what);
+    else
+        bufmgr_describe(self, word_load(&bufmgr_descriptor(self, buffer)->tag), what);
 }

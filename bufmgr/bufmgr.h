@@ -3,7 +3,9 @@
 #define BUFMGR_BUFMGR_H
 
 #include "aio/call.h"
+#include "bufmgr/buffer_list.h"
 #include "bufmgr/buftable.h"
+#include "bufmgr/handles.h"
 #include "bufmgr/operations.h"
 #include "bufmgr/repeats.h"
 
@@ -17,7 +19,18 @@ struct clock {
     AO_t writer_wanted;
 };
 
+/* See transaction.h. */
+struct transaction {
+    bool open;
+    bool spoiled;
+    bool lost;      /* a deadlock, so the next one is its retry */
+    uint64_t birth; /* when it, or its first try, first had to wait; or 0 */
+    struct buffer_list kept;
+    uint32_t pages; /* among those */
+};
+
 struct edit_log;
+struct footprint;
 
 struct bufmgr {
     /* What a hit reads. */
@@ -27,16 +40,22 @@ struct bufmgr {
     struct holder holder;
     char *pages;
     unsigned page_shift;
+    unsigned region_shift; /* these two: see footprint.h */
+    uint32_t *region_pins;
     struct repeats repeats;
+    struct handles handles;
     struct member *member;
 
     struct storage *storage;
     struct aio *aio;
     uint32_t buffers;
+    uint32_t descriptors; /* those of the buffers, and of the files' ends */
     uint32_t page_bytes;
     struct holders holders;
     struct clock *clock;
-    AO_t *quotas; /* by backend: see lookahead.h */
+    AO_t *quotas;                 /* by backend: see lookahead.h */
+    struct footprint *footprints; /* by slot */
+    uint32_t *all_region_pins;
     AO_t *dirty_maps;
     uint32_t dirty_map_words;
     char *edit_logs;
@@ -44,6 +63,9 @@ struct bufmgr {
 
     /* A backend's own. */
     struct edit_log *log;
+    struct buffer_list edited;
+    uint32_t grown_files; /* among those */
+    struct transaction transaction;
     struct pp_file *files;
     struct pp_stream *streams;
     uint32_t stream_count;
@@ -67,8 +89,6 @@ struct reclaimed {
 
 /* Undoes the slot's open edits, and then frees what it holds. Needs no lock. */
 struct reclaimed bufmgr_reclaim(struct bufmgr *self, uint32_t slot);
-/* The rest, which takes a pass over the pool: only a process that was killed can have left these. */
-void bufmgr_reclaim_short_locks(struct bufmgr *self, uint32_t slot);
 
 /* The I/O that holds the buffer, or 0. */
 aio_ref bufmgr_io_of(const struct bufmgr *self, buffer_id buffer);
@@ -77,6 +97,26 @@ static inline struct descriptor *
 bufmgr_descriptor(const struct bufmgr *self, buffer_id buffer)
 {
     return &self->table.descriptors[buffer];
+}
+
+static inline buffer_id
+bufmgr_end_of(const struct bufmgr *self, file_id file)
+{
+    return self->buffers + file;
+}
+
+static inline bool
+bufmgr_is_end(const struct bufmgr *self, buffer_id buffer)
+{
+    return buffer >= self->buffers;
+}
+
+/* Of a pinned page, or of a file's end. */
+static inline file_id
+bufmgr_file_of(const struct bufmgr *self, buffer_id buffer)
+{
+    return bufmgr_is_end(self, buffer) ? buffer - self->buffers
+                                       : tag_file(word_load(&bufmgr_descriptor(self, buffer)->tag));
 }
 
 static inline char *
@@ -101,5 +141,9 @@ bufmgr_blocks(const struct bufmgr *self, const struct file_entry *entry)
 /* Sets the message to "FILE, block N: what", and yields the negative errno. */
 #define fail_page(self, tag, code, what) (bufmgr_describe((self), (tag), (what)), -(code))
 void bufmgr_describe(const struct bufmgr *self, page_tag tag, const char *what) __attribute__((cold));
+/* The same for whatever is in a pinned buffer, or for a file's end. */
+#define fail_buffer(self, buffer, code, what) (bufmgr_describe_buffer((self), (buffer), (what)), -(code))
+void bufmgr_describe_buffer(const struct bufmgr *self, buffer_id buffer, const char *what)
+    __attribute__((cold));
 
 #endif

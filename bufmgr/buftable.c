@@ -3,14 +3,14 @@
 #include "bufmgr/buftable.h"
 
 void
-buftable_layout(struct buftable *table, struct layout *layout, uint32_t buffers)
+buftable_layout(struct buftable *table, struct layout *layout, uint32_t buffers, uint32_t descriptors)
 {
     uint64_t least = max_u64(2 * (uint64_t) buffers, (uint64_t) PARTITIONS * BUCKET_RUN);
 
     table->shift = (unsigned) __builtin_clzl(least - 1);
     table->partitions = layout_region(layout, PARTITIONS, sizeof *table->partitions);
     table->buckets = layout_region(layout, buftable_bucket_count(table), sizeof *table->buckets);
-    table->descriptors = layout_region(layout, buffers, sizeof *table->descriptors);
+    table->descriptors = layout_region(layout, descriptors, sizeof *table->descriptors);
 }
 
 static uint32_t

@@ -26,7 +26,7 @@ struct buftable {
     unsigned shift;
 };
 
-void buftable_layout(struct buftable *table, struct layout *layout, uint32_t buffers);
+void buftable_layout(struct buftable *table, struct layout *layout, uint32_t buffers, uint32_t descriptors);
 
 static inline uint64_t
 buftable_bucket_count(const struct buftable *table)

@@ -10,37 +10,26 @@ deadline_for(const struct bufmgr *self, unsigned flags)
 }
 
 static int
-refuse(const struct bufmgr *self, buffer_id buffer, int code, const char *what)
-{
-    return fail_page(self, word_load(&bufmgr_descriptor(self, buffer)->tag), code, what);
-}
-
-static int
 explain(const struct bufmgr *self, buffer_id buffer, int status)
 {
     if (status == -EAGAIN)
-        return refuse(self, buffer, EAGAIN, "another backend holds it, and PP_NOWAIT was given");
+        return fail_buffer(self, buffer, EAGAIN, "another backend holds it, and PP_NOWAIT was given");
     if (status == -ETIMEDOUT)
-        return refuse(self, buffer, ETIMEDOUT, "another backend held it for longer than lock_timeout");
+        return fail_buffer(self, buffer, ETIMEDOUT, "another backend held it for longer than lock_timeout");
     return status;
 }
 
 static int
-lock_exclusive(struct bufmgr *self, buffer_id buffer, uint64_t deadline)
+exclude(struct bufmgr *self, buffer_id buffer, uint64_t deadline)
 {
-    struct lwlock *lock = &bufmgr_descriptor(self, buffer)->lock;
-    int status = lwlock_own(self->member, lock, wait_key_of(WAIT_CONTENT_LOCK, buffer), deadline);
-
-    return status < 0 ? status : lwlock_drain(self->member, lock, &self->holders, buffer, deadline);
+    return lwlock_exclude(self->member, &bufmgr_descriptor(self, buffer)->lock, &self->holders, &self->holder,
+                          buffer, deadline);
 }
 
 int
 content_finish_exclusive(struct bufmgr *self, buffer_id buffer, unsigned flags)
 {
-    struct lwlock *lock = &bufmgr_descriptor(self, buffer)->lock;
-
-    return explain(self, buffer,
-                   lwlock_drain(self->member, lock, &self->holders, buffer, deadline_for(self, flags)));
+    return explain(self, buffer, exclude(self, buffer, deadline_for(self, flags)));
 }
 
 static bool
@@ -58,28 +47,41 @@ become_pin_waiter(const struct bufmgr *self, struct lwlock *lock)
     return false;
 }
 
-/* It waits for the pins without the lock, since their holders may need the lock before they can let go. */
+static int
+await_pins(struct bufmgr *self, buffer_id buffer, uint64_t deadline)
+{
+    struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_PINS, buffer), deadline);
+    int status = 0;
+
+    while (status == 0 && others_pin(self, buffer))
+        status = wait_step(&waiter, NULL, 0);
+    wait_end(&waiter);
+    return status;
+}
+
+/*
+ * It waits for the pins without the lock, since their holders may need the lock before they can let go. But
+ * an exclusive lock that the backend had already is not ours to give up.
+ */
 static int
 lock_for_cleanup(struct bufmgr *self, buffer_id buffer, uint64_t deadline)
 {
     struct lwlock *lock = &bufmgr_descriptor(self, buffer)->lock;
+    bool had_it = content_is_mine(self, buffer);
     bool waiting = false;
     int status;
 
-    while ((status = lock_exclusive(self, buffer, deadline)) == 0 && others_pin(self, buffer)) {
-        content_unlock_exclusive(self, buffer);
+    while ((status = had_it ? 0 : exclude(self, buffer, deadline)) == 0 && others_pin(self, buffer)) {
+        if (!had_it)
+            lwlock_disown(self->member, lock, wait_key_of(WAIT_CONTENT_LOCK, buffer));
         if (deadline == NO_WAITING)
             return -EAGAIN;
-        if (!waiting && !become_pin_waiter(self, lock))
-            return refuse(self, buffer, EDEADLK, "another backend is already waiting for PP_CLEANUP");
+        if (!waiting && !become_pin_waiter(self, lock)) {
+            member_count(self->member, COUNT_DEADLOCKS, 1);
+            return fail_buffer(self, buffer, EDEADLK, "another backend is already waiting for PP_CLEANUP");
+        }
         waiting = true;
-
-        struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_PINS, buffer), deadline);
-
-        while (status == 0 && others_pin(self, buffer))
-            status = wait_step(&waiter, NULL, 0);
-        wait_end(&waiter);
-        if (status < 0)
+        if ((status = await_pins(self, buffer, deadline)) < 0)
             break;
     }
     if (waiting)
@@ -87,27 +89,49 @@ lock_for_cleanup(struct bufmgr *self, buffer_id buffer, uint64_t deadline)
     return status;
 }
 
+/* Makes shared memory show at least the lock that `flags` ask for. */
+static int
+acquire(struct bufmgr *self, buffer_id buffer, unsigned flags)
+{
+    bool sharing = content_is_shared_by_me(self, buffer);
+    bool mine = content_is_mine(self, buffer);
+
+    if ((mine || (sharing && !(flags & PP_SHARED))) && !self->transaction.open)
+        return fail_buffer(self, buffer, EDEADLK, "this backend already holds a lock on it");
+    if (flags & PP_CLEANUP)
+        return lock_for_cleanup(self, buffer, deadline_for(self, flags));
+    if (flags & PP_EXCLUSIVE)
+        return mine ? 0 : exclude(self, buffer, deadline_for(self, flags));
+    if (!mine && !sharing)
+        return lwlock_share(self->member, &bufmgr_descriptor(self, buffer)->lock, &self->holder, buffer,
+                            deadline_for(self, flags));
+    if (!sharing)
+        word_set(&self->holder.stripe[buffer], self->holder.share);
+    return 0;
+}
+
 int
 content_lock_slowly(struct bufmgr *self, buffer_id buffer, unsigned flags)
 {
-    bool sharing = AO_load(&self->holder.stripe[buffer]) & self->holder.share;
     struct repeat *repeat = repeats_find(&self->repeats, buffer);
+    int status = acquire(self, buffer, flags);
 
-    /* Each lock is taken through a pin of its own, so a second one finds the pins counted. */
-    if (sharing && (flags & PP_SHARED) && repeat) {
-        repeat->shares++;
-        return 0;
-    }
-    if (sharing || content_is_mine(self, buffer))
-        return refuse(self, buffer, EDEADLK, "this backend already holds a lock on it");
+    if (status == 0 && repeat)
+        ++*(flags & PP_SHARED ? &repeat->shares : &repeat->exclusives);
+    return explain(self, buffer, status);
+}
 
-    uint64_t deadline = deadline_for(self, flags);
-    struct lwlock *lock = &bufmgr_descriptor(self, buffer)->lock;
+int
+content_upgrade(struct bufmgr *self, buffer_id buffer, unsigned held, unsigned flags)
+{
+    if (held == PP_EXCLUSIVE)
+        return explain(self, buffer, acquire(self, buffer, flags));
 
-    return explain(self, buffer,
-                   flags & PP_SHARED      ? lwlock_share(self->member, lock, &self->holder, buffer, deadline)
-                   : flags & PP_EXCLUSIVE ? lock_exclusive(self, buffer, deadline)
-                                          : lock_for_cleanup(self, buffer, deadline));
+    int status = content_lock_slowly(self, buffer, flags);
+
+    if (status == 0)
+        content_unlock_shared(self, buffer);
+    return status;
 }
 
 void
@@ -115,9 +139,7 @@ content_unlock_shared(struct bufmgr *self, buffer_id buffer)
 {
     struct repeat *repeat = repeats_find(&self->repeats, buffer);
 
-    if (repeat && repeat->shares > 0)
-        repeat->shares--;
-    else
+    if (!repeat || --repeat->shares == 0)
         lwlock_let_go(self->member, &bufmgr_descriptor(self, buffer)->lock, &self->holder, buffer,
                       self->holder.share);
 }
@@ -136,11 +158,11 @@ content_await_edit(struct bufmgr *self, buffer_id buffer, unsigned flags, bool o
 {
     struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
     uint64_t deadline = deadline_for(self, flags);
-    struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_CONTENT_LOCK, buffer), deadline);
+    struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_EDIT, buffer), deadline);
     int status = 0;
 
     while (status == 0 && is_being_edited(descriptor, only_zeroing))
-        status = deadline == NO_WAITING ? -EAGAIN : wait_step(&waiter, &descriptor->lock.word, LOCK_SLEEPERS);
+        status = deadline == NO_WAITING ? -EAGAIN : wait_step(&waiter, &descriptor->lock.word, LOCK_WATCHERS);
     wait_end(&waiter);
     return explain(self, buffer, status);
 }

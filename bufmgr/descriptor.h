@@ -5,6 +5,9 @@
  * B2: a buffer with a tag is in that tag's chain, and no other buffer has that tag. One without may be
  * anywhere. B3: an even version on a tagged buffer means that its bytes are the page's committed contents.
  * B4: a page's bytes change only under its exclusive lock, or while the buffer is not valid.
+ *
+ * After the buffers' descriptors comes one for each file, which stands for its end (file_end.h). It has no
+ * tag and no bytes, but is pinned, locked, edited and reclaimed like any other.
  */
 #ifndef BUFMGR_DESCRIPTOR_H
 #define BUFMGR_DESCRIPTOR_H
@@ -43,6 +46,8 @@ struct descriptor {
     struct lwlock lock;
     /* Anyone's, by plain stores: a lost update does no harm. */
     AO_t usage;
+    /* The exclusive holder's, and after its death its reclaimer's: its open edits, or 0. See edit_log.h. */
+    AO_t edits;
 };
 
 static inline page_tag

@@ -2,13 +2,15 @@
  */
 #include "bufmgr/drop.h"
 
+#include "bufmgr/footprint.h"
 #include "shmem/spinlock.h"
 
 #include <string.h>
 
 enum {
-    /* New pins are held back, so those that a call takes only in passing are gone by then. */
+    /* New pins are held back meanwhile, so that a busy page comes free too. */
     PIN_PATIENCE_MS = 10,
+    LONGEST_PAUSE_MS = 100,
     IO_PATIENCE_MS = 100,
     DESCRIPTORS_PER_LOOKUP = 4,
 };
@@ -67,6 +69,21 @@ await_io(struct bufmgr *self, struct call *call, aio_ref io)
     return status == -ETIMEDOUT ? -EAGAIN : status;
 }
 
+/* A call that only passes through, such as a pp_pread, is waited for however slow it is. Others go on
+ * meanwhile. */
+static int
+refuse_or_come_back(const struct bufmgr *self, struct call *call, const struct walk *walk)
+{
+    bool is_end = bufmgr_is_end(self, walk->buffer);
+    file_id file = is_end ? bufmgr_file_of(self, walk->buffer) : tag_file(walk->tag);
+
+    if (footprint_has_lasting_pin(self, walk->buffer, file) && is_still_there(walk))
+        return is_end ? fail_buffer(self, walk->buffer, EBUSY, "a transaction keeps it")
+                      : fail_page(self, walk->tag, EBUSY, "the page is pinned");
+    call->pause_ms = (uint32_t) (call->memo[0] = min_u64(2 * call->memo[0] + 1, LONGEST_PAUSE_MS));
+    return -EAGAIN;
+}
+
 /* The pins are read first: one that is taken only to start a read is let go after the buffer is marked. */
 static int
 await_unused(struct bufmgr *self, struct call *call, const struct walk *walk)
@@ -86,7 +103,7 @@ await_unused(struct bufmgr *self, struct call *call, const struct walk *walk)
         if (io || !deadline)
             deadline = clock_after_ms(PIN_PATIENCE_MS);
         else if (clock_now() > deadline)
-            status = pinned ? fail_page(self, walk->tag, EBUSY, "the page is pinned") : -EAGAIN;
+            status = refuse_or_come_back(self, call, walk);
     }
     return status;
 }
@@ -98,7 +115,13 @@ drop_prepare(struct bufmgr *self, struct call *call, file_id file, uint64_t from
 
     for (struct walk walk = walk_from(self, file, from >> self->page_shift); status == 0 && walk_next(&walk);)
         status = await_unused(self, call, &walk);
-    return status;
+    return status < 0 ? status : drop_prepare_end(self, call, file);
+}
+
+int
+drop_prepare_end(struct bufmgr *self, struct call *call, file_id file)
+{
+    return await_unused(self, call, &(struct walk){.bufmgr = self, .buffer = bufmgr_end_of(self, file)});
 }
 
 /* Keeps the page's first `kept` bytes. If the pool has closed it may do nothing: writes stop at the file's
@@ -108,6 +131,7 @@ drop_page(struct bufmgr *self, const struct walk *walk, uint32_t kept, AO_t spar
 {
     struct descriptor *descriptor = bufmgr_descriptor(self, walk->buffer);
 
+    footprint_note_header(self, walk->buffer);
     if (spinlock_acquire(self->member, &descriptor->state) < 0)
         return;
 

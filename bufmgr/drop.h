@@ -12,6 +12,8 @@
  * if I/O or a header lock lasts long, as a stopped backend's may.
  */
 int drop_prepare(struct bufmgr *self, struct call *call, file_id file, uint64_t from);
+/* The same for the file's end alone, which that includes. */
+int drop_prepare_end(struct bufmgr *self, struct call *call, file_id file);
 
 /* Forgets everything from that byte on, dirty or not. The page that it falls in keeps its first part. */
 void drop_from(struct bufmgr *self, file_id file, uint64_t from);

@@ -1,129 +1,138 @@
-/* edit_log.c - a backend's open edits. */
+/* edit_log.c - opening edits, and seeing past them. commit.c ends them. */
 #include "bufmgr/edit_log.h"
 
 #include "bufmgr/dirty_map.h"
+#include "bufmgr/evict.h"
 
 #include <string.h>
 
 enum {
-    FROZEN = 1,
     /* An editor lets a starving copy through, but does not wait for a worker that is not running. */
     COPY_PAUSE_US = 30,
-};
-
-enum record_kind {
-    RECORD_BYTES,  /* the old bytes of a range */
-    RECORD_ZEROED, /* the same, for PP_ZERO on a cached page */
-    RECORD_FRESH,  /* a page that was not cached, and so has no old bytes */
-    RECORD_GROWTH, /* the new size of the file that `target` names */
-};
-
-struct trailer {
-    uint32_t target; /* a buffer */
-    uint32_t offset;
-    uint32_t length; /* of the payload, before it is padded */
-    uint32_t kind;
-};
-
-enum {
-    GROWTH_BYTES = sizeof(uint64_t) + sizeof(struct trailer)
+    /* Each edit may have to search its page's records, so a transaction takes a shadow rather than more. */
+    MOST_RECORDS_OF_A_PAGE = 64,
 };
 
 void
 edit_log_layout(struct bufmgr *self, struct layout *layout)
 {
     self->edit_log_bytes =
-        self->member->settings.edit_log_size * (self->page_bytes + (uint32_t) sizeof(struct trailer)) +
-        GROWTH_BYTES;
+        self->member->settings.edit_log_size * (self->page_bytes + (uint32_t) sizeof(struct edit_record));
     self->edit_logs = layout_region(layout, self->member->max_backends, edit_log_stride(self));
 }
 
 static uint32_t
 record_bytes(uint32_t length)
 {
-    return (uint32_t) (round_up(length, sizeof(uint64_t)) + sizeof(struct trailer));
+    return (uint32_t) (sizeof(struct edit_record) + round_up(length, sizeof(uint64_t)));
 }
 
-/* Reads the records from the last to the first. */
-struct cursor {
-    const struct edit_log *log;
-    uint32_t at;
-    struct trailer record;
-    const char *payload;
-};
+/* ---- Opening ---- */
 
-static struct cursor
-cursor_at_top(const struct edit_log *log)
+/* Opens the log if it is empty. Returns where the next record was to go, before `bytes` were added. */
+static inline uint32_t
+take_room(struct edit_log *log, uint32_t bytes)
 {
-    return (struct cursor){.log = log, .at = (uint32_t) word_load(&log->top)};
+    AO_t top = AO_load(&log->top);
+
+    word_store(&log->top, (top ? top : (AO_load(&log->commits) & ~(AO_t) 1) << 32 | EDIT_LOG_OPEN) + bytes);
+    return edit_log_used(top);
 }
 
-/* A worker may be reading records that are being overwritten. It finds out later, and until then must not
- * stray. */
 static inline bool
-cursor_step(struct cursor *cursor)
+has_room(const struct bufmgr *self, uint32_t length)
 {
-    if (cursor->at < sizeof cursor->record)
-        return false;
-    memcpy(&cursor->record, cursor->log->records + cursor->at - sizeof cursor->record, sizeof cursor->record);
-    AO_compiler_barrier();
-    if (cursor->record.length > MAX_PAGE_BYTES || record_bytes(cursor->record.length) > cursor->at)
-        return false;
-    cursor->at -= record_bytes(cursor->record.length);
-    cursor->payload = cursor->log->records + cursor->at;
-    return true;
+    return edit_log_used(AO_load(&self->log->top)) + record_bytes(length) <= self->edit_log_bytes;
 }
 
-static bool
-has_old_bytes(const struct trailer *record)
+/* Returns the page's new `edits`. `newest` is NULL for its first record. */
+static ALWAYS_INLINE AO_t
+add_record(struct bufmgr *self, buffer_id buffer, const struct edit_record *newest, uint32_t offset,
+           uint32_t length)
 {
-    return record->kind == RECORD_BYTES || record->kind == RECORD_ZEROED;
-}
+    struct edit_log *log = self->log;
+    uint32_t at = take_room(log, record_bytes(length));
+    uint16_t first = (uint16_t) offset;
+    uint16_t last = (uint16_t) (offset + length - 1);
+    struct edit_record record = {.count = 1, first, last, first, last};
+    char *old_bytes = log->records + at + sizeof record;
 
-/* Reading `top` first, a log that is settled and refilled meanwhile can only be taken for committed. */
-static bool
-is_committed(const struct edit_log *log)
-{
-    AO_t top = word_load(&log->top);
-
-    return top && (uint32_t) (top >> 32) != ((uint32_t) word_load(&log->commits) & ~(uint32_t) FROZEN);
-}
-
-static inline int
-check_room(const struct bufmgr *self, buffer_id buffer, uint32_t length)
-{
-    if (likely((uint32_t) AO_load(&self->log->top) + record_bytes(length) + GROWTH_BYTES <=
-               self->edit_log_bytes))
-        return 0;
-    return fail_page(self, word_load(&bufmgr_descriptor(self, buffer)->tag), E2BIG,
-                     "the edit log is full; commit, or raise edit_log_size");
-}
-
-static inline void
-append(struct edit_log *log, struct trailer record, const void *payload)
-{
-    uint32_t at = (uint32_t) AO_load(&log->top);
-    uint32_t end = at + record_bytes(record.length);
-
-    if (record.length == sizeof(uint64_t))
-        memcpy(log->records + at, payload, sizeof(uint64_t)); /* spares the commonest edit a call */
+    if (newest) {
+        record.previous = (uint32_t) ((const char *) newest - log->records);
+        record.count += newest->count;
+        record.lowest = (uint16_t) min_u64(first, newest->lowest);
+        record.highest = (uint16_t) max_u64(last, newest->highest);
+    }
+    memcpy(log->records + at, &record, sizeof record);
+    if (length == sizeof(uint64_t))
+        memcpy(old_bytes, bufmgr_page(self, buffer) + offset,
+               sizeof(uint64_t)); /* spares the commonest a call */
     else
-        memcpy(log->records + at, payload, record.length);
-    memcpy(log->records + end - sizeof record, &record, sizeof record);
-    word_store(&log->top, (AO_load(&log->commits) & ~(AO_t) FROZEN) << 32 | end);
+        memcpy(old_bytes, bufmgr_page(self, buffer) + offset, length);
+    return EDITS_OPEN | (length == self->page_bytes ? EDITS_WHOLE : 0) | at;
+}
+
+static bool
+is_covered(const struct edit_log *log, const struct edit_record *record, uint32_t first, uint32_t last)
+{
+    for (; record && record->lowest <= first && last <= record->highest;
+         record = edit_record_before(log, record))
+        if (record->first <= first && last <= record->last)
+            return true;
+    return false;
+}
+
+/* The page's records stay where they are, for a worker that is reading them. */
+static int
+add_shadow(struct bufmgr *self, buffer_id buffer, AO_t *edits)
+{
+    buffer_id shadow;
+    int status = evict_take(self, bufmgr_file_of(self, buffer), NULL, true, &shadow);
+
+    if (status == -ENOBUFS)
+        bufmgr_describe_buffer(self, buffer, error_message());
+    if (status < 0)
+        return status;
+    memcpy(bufmgr_page(self, shadow), bufmgr_page(self, buffer), self->page_bytes);
+    edit_log_undo_on(self, self->log, *edits, bufmgr_page(self, shadow));
+    take_room(self->log, 0);
+    *edits = EDITS_OPEN | EDITS_WHOLE | EDITS_IN_SHADOW | shadow;
+    return 0;
+}
+
+/* Sees that *edits leads to the old bytes of that range too. */
+static int
+save_old_bytes(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t length, AO_t *edits)
+{
+    const struct edit_record *newest = *edits ? edit_record_at(self->log, (uint32_t) *edits) : NULL;
+
+    if (is_covered(self->log, newest, offset, offset + length - 1))
+        return 0;
+    if (self->transaction.open &&
+        (!has_room(self, length) || (newest && newest->count == MOST_RECORDS_OF_A_PAGE)))
+        return add_shadow(self, buffer, edits);
+    if (!has_room(self, length))
+        return fail_buffer(
+            self, buffer, E2BIG,
+            "the open edits fill edit_log_size; commit, or use pp_begin, which borrows the room it needs");
+    *edits = add_record(self, buffer, newest, offset, length);
+    return 0;
 }
 
 static void
 pause_for_copy(struct descriptor *descriptor)
 {
+    if (!(word_load(&descriptor->state) & BUFFER_COPY_WANTED))
+        return;
+
     uint64_t deadline = clock_now() + COPY_PAUSE_US * NS_PER_US;
 
     while ((word_load(&descriptor->state) & BUFFER_COPY_WANTED) && clock_now() < deadline)
         cpu_relax();
 }
 
-static void
-mark_dirty(const struct bufmgr *self, buffer_id buffer)
+void
+edit_mark_dirty(const struct bufmgr *self, buffer_id buffer)
 {
     struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
 
@@ -132,44 +141,63 @@ mark_dirty(const struct bufmgr *self, buffer_id buffer)
     dirty_map_mark(self, buffer);
 }
 
-static inline int
-begin_logged(struct bufmgr *self, struct trailer record)
+static ALWAYS_INLINE void
+open_page(struct bufmgr *self, buffer_id buffer, AO_t edits)
 {
-    struct descriptor *descriptor = bufmgr_descriptor(self, record.target);
-    int status = check_room(self, record.target, record.length);
+    struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
 
-    if (status < 0)
-        return status;
-    append(self->log, record, bufmgr_page(self, record.target) + record.offset);
-    /* Its barrier is paired with that of setting BUFFER_COPIED: the writer sees our version, or we its flag.
+    buffer_list_add(&self->edited, buffer);
+    word_store(&descriptor->edits, edits);
+    /*
+     * A worker sets BUFFER_COPIED and then reads the version, and we move the version and then read the flag.
+     * Otherwise it could copy the page before our edit, and call it clean after our commit.
      */
-    if (version_unsettle(descriptor) &&
-        (word_load(&descriptor->state) & (BUFFER_DIRTY | BUFFER_COPIED | BUFFER_COPY_WANTED)) != BUFFER_DIRTY)
-        mark_dirty(self, record.target);
-    if (unlikely(record.length == self->page_bytes))
-        word_set(&descriptor->lock.word, NOTE_COVERED);
+    version_unsettle(descriptor);
+    if ((word_load(&descriptor->state) & (BUFFER_DIRTY | BUFFER_COPIED | BUFFER_COPY_WANTED)) != BUFFER_DIRTY)
+        edit_mark_dirty(self, buffer);
+}
+
+static int
+begin_slowly(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t length)
+{
+    struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+    AO_t edits = AO_load(&descriptor->edits);
+    bool is_first = !edits;
+    int status = 0;
+
+    if (edits & EDITS_WHOLE)
+        return 0;
+    /* A record cannot be empty, and an edit of nothing is still an open edit. */
+    if (length == 0)
+        offset = 0, length = 1;
+    if ((is_first && (status = buffer_list_make_room(&self->edited)) < 0) ||
+        (status = save_old_bytes(self, buffer, offset, length, &edits)) < 0)
+        return status;
+    if (is_first)
+        open_page(self, buffer, edits);
+    else
+        word_store(&descriptor->edits, edits);
+    /* A worker whose copy has the new bytes in it must find the record that undoes them. */
+    barrier_write();
     return 0;
 }
 
 int
 edit_begin(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t length)
 {
-    if (unlikely(word_load(&bufmgr_descriptor(self, buffer)->lock.word) & NOTE_COVERED))
-        return 0;
-    return begin_logged(self, (struct trailer){buffer, offset, length, RECORD_BYTES});
+    if (unlikely(edit_is_open(bufmgr_descriptor(self, buffer)) || length == 0 || !has_room(self, length) ||
+                 self->edited.count == self->edited.capacity))
+        return begin_slowly(self, buffer, offset, length);
+    open_page(self, buffer, add_record(self, buffer, NULL, offset, length));
+    return 0;
 }
 
-int
-edit_begin_whole(struct bufmgr *self, buffer_id buffer, bool spoil_on_rollback)
+/* 1 if the buffer has I/O, or has just changed. */
+static int
+begin_fresh(struct bufmgr *self, buffer_id buffer, AO_t state)
 {
     struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
-    AO_t state = word_load(&descriptor->state);
-
-    if (state & BUFFER_VALID)
-        return begin_logged(self, (struct trailer){buffer, 0, self->page_bytes,
-                                                   spoil_on_rollback ? RECORD_ZEROED : RECORD_BYTES});
-
-    int status = check_room(self, buffer, 0);
+    int status = buffer_list_make_room(&self->edited);
 
     if (status < 0)
         return status;
@@ -177,146 +205,103 @@ edit_begin_whole(struct bufmgr *self, buffer_id buffer, bool spoil_on_rollback)
         !word_swap_if(&descriptor->state, state, state | BUFFER_ZEROING | BUFFER_DIRTY))
         return 1;
     version_unsettle(descriptor);
-    append(self->log, (struct trailer){.target = buffer, .kind = RECORD_FRESH}, "");
-    word_set(&descriptor->lock.word, NOTE_COVERED);
+    take_room(self->log, 0);
+    buffer_list_add(&self->edited, buffer);
+    word_store(&descriptor->edits, EDITS_OPEN | EDITS_WHOLE | EDITS_FRESH);
     dirty_map_mark(self, buffer);
     return 0;
 }
 
-void
-edit_grow_file(struct bufmgr *self, file_id file, uint64_t bytes)
+int
+edit_begin_whole(struct bufmgr *self, buffer_id buffer, bool spoil_on_rollback)
 {
-    append(self->log, (struct trailer){file, 0, sizeof bytes, RECORD_GROWTH}, &bytes);
-}
+    struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+    AO_t state = word_load(&descriptor->state);
+    int status = state & (BUFFER_VALID | BUFFER_ZEROING) ? edit_begin(self, buffer, 0, self->page_bytes)
+                                                         : begin_fresh(self, buffer, state);
 
-static uint64_t
-grown_size(const struct cursor *cursor)
-{
-    uint64_t bytes;
-
-    memcpy(&bytes, cursor->payload, sizeof bytes);
-    return bytes;
-}
-
-/* Ends the edits, whichever way they went. A growth record is read first, so the size moves before its page.
- */
-static ALWAYS_INLINE void
-settle(struct bufmgr *self, struct edit_log *log, bool committed)
-{
-    for (struct cursor cursor = cursor_at_top(log); cursor_step(&cursor);) {
-        uint32_t target = cursor.record.target;
-
-        if (cursor.record.kind == RECORD_GROWTH) {
-            if (committed)
-                word_raise(&self->storage->files[target].bytes, grown_size(&cursor));
-            continue;
-        }
-
-        struct descriptor *descriptor = bufmgr_descriptor(self, target);
-        bool fresh = cursor.record.kind == RECORD_FRESH;
-
-        if (!committed && cursor.record.kind != RECORD_BYTES)
-            word_set(&descriptor->lock.word, NOTE_SPOILED);
-        if (unlikely(word_load(&descriptor->lock.word) & NOTE_COVERED))
-            word_clear(&descriptor->lock.word, NOTE_COVERED);
-        if (fresh && !(word_load(&descriptor->state) & BUFFER_ZEROING))
-            continue; /* done before a death, and the buffer may have been read into since */
-        if (committed || !fresh)
-            version_settle(descriptor);
-        if (fresh)
-            state_change(descriptor, committed ? BUFFER_VALID : 0,
-                         BUFFER_ZEROING | (committed ? 0 : BUFFER_DIRTY));
-        wake_flagged(self->member, &descriptor->lock.word, LOCK_SLEEPERS,
-                     wait_key_of(WAIT_CONTENT_LOCK, target));
-    }
-    word_store(&log->top, 0);
-}
-
-/* A dead owner may have stopped before any step of an edit, or of a rollback: take them all again. */
-static uint32_t
-undo(struct bufmgr *self, struct edit_log *log, bool owner_is_dead)
-{
-    uint32_t edits = 0;
-
-    for (struct cursor cursor = cursor_at_top(log); cursor_step(&cursor);) {
-        buffer_id buffer = cursor.record.target;
-
-        edits += cursor.record.kind != RECORD_GROWTH;
-        if (!has_old_bytes(&cursor.record))
-            continue;
-        if (owner_is_dead) {
-            version_unsettle(bufmgr_descriptor(self, buffer));
-            mark_dirty(self, buffer);
-        }
-        memcpy(bufmgr_page(self, buffer) + cursor.record.offset, cursor.payload, cursor.record.length);
-    }
-    settle(self, log, false);
-    return edits;
-}
-
-void
-edit_rollback(struct bufmgr *self)
-{
-    member_count(self->member, COUNT_ROLLBACKS, undo(self, self->log, false) > 0);
+    if (status == 0 && spoil_on_rollback)
+        word_store(&descriptor->edits, AO_load(&descriptor->edits) | EDITS_ZEROED);
+    return status;
 }
 
 int
-edit_commit(struct bufmgr *self)
+edit_grow_file(struct bufmgr *self, file_id file, uint64_t bytes)
 {
-    struct edit_log *log = self->log;
-    AO_t commits = AO_load(&log->commits) & ~(AO_t) FROZEN;
+    buffer_id end = bufmgr_end_of(self, file);
+    AO_t *pending = &bufmgr_descriptor(self, end)->edits;
 
-    if (edit_log_is_empty(log))
-        return 0;
-    if (unlikely(!lifeline_held(self->gate) || !word_swap_if(&log->commits, commits, commits + 2))) {
-        edit_rollback(self);
-        return member_fail_closed(self->member);
+    if (!AO_load(pending)) {
+        int status = buffer_list_make_room(&self->edited);
+
+        if (status < 0)
+            return status;
+        take_room(self->log, 0);
+        buffer_list_add(&self->edited, end);
+        self->grown_files++;
     }
-    settle(self, log, true);
-    member_count(self->member, COUNT_COMMITS, 1);
+    word_store(pending, max_u64(AO_load(pending), bytes));
     return 0;
 }
 
-uint32_t
-edit_log_reclaim(struct bufmgr *self, uint32_t slot)
+/* ---- Seeing past them ---- */
+
+/* Reading `top` first, a log that is settled and refilled meanwhile can only be taken for committed. */
+bool
+edit_log_is_committed(const struct edit_log *log)
 {
-    struct edit_log *log = edit_log_of(self, slot);
+    AO_t top = word_load(&log->top);
 
-    if (!is_committed(log))
-        return undo(self, log, true);
-    settle(self, log, true);
-    return 0;
+    return top && (uint32_t) (top >> 32) != ((uint32_t) word_load(&log->commits) & ~(uint32_t) 1);
 }
 
+/* A worker may be reading records that are being overwritten. It finds out later, and until then must not
+ * stray. */
 void
-edit_log_freeze_all(struct bufmgr *self)
+edit_log_undo_on(const struct bufmgr *self, const struct edit_log *log, AO_t edits, char *page)
 {
-    for (uint32_t slot = 0; slot < self->member->max_backends; slot++) {
-        struct edit_log *log = edit_log_of(self, slot);
+    if (edits & EDITS_IN_SHADOW)
+        memcpy(page, bufmgr_page(self, (buffer_id) edits), self->page_bytes);
+    if (!edits || (edits & (EDITS_IN_SHADOW | EDITS_FRESH)))
+        return;
+    for (uint32_t at = (uint32_t) edits;;) {
+        struct edit_record record = *edit_record_at(log, at);
 
-        word_set(&log->commits, FROZEN);
+        AO_compiler_barrier();
 
-        /* Its owner may be stopped or dead just after a commit. No other commit can follow that one. */
-        struct cursor cursor = cursor_at_top(log);
+        uint32_t length = record.last + 1U - record.first;
 
-        if (!cursor_step(&cursor) || cursor.record.kind != RECORD_GROWTH)
-            continue;
-
-        uint64_t bytes = grown_size(&cursor);
-
-        AO_nop_read();
-        if (is_committed(log))
-            word_raise(&self->storage->files[cursor.record.target].bytes, bytes);
+        if (record.first > record.last || record.last >= self->page_bytes ||
+            at + record_bytes(length) > self->edit_log_bytes)
+            return;
+        memcpy(page + record.first, log->records + at + sizeof record, length);
+        if (record.count <= 1 || record.previous >= at || record.previous % sizeof(uint64_t))
+            return;
+        at = record.previous;
     }
 }
 
-/* The log of the backend that has the page unsettled. Check the version afterwards. */
+/* The log of the backend that has the exclusive lock, or NULL. */
 static const struct edit_log *
 editor_log(const struct bufmgr *self, const struct descriptor *descriptor)
 {
     uint32_t owner = lwlock_owner(&descriptor->lock);
 
     return owner ? edit_log_of(self, owner - 1) : NULL;
+}
+
+/* If the log or the owner moves on while we look, the size has been raised already: so that is read last. */
+uint64_t
+edit_log_committed_size(const struct bufmgr *self, file_id file)
+{
+    const struct descriptor *end = bufmgr_descriptor(self, bufmgr_end_of(self, file));
+    const struct edit_log *log = editor_log(self, end);
+    AO_t top = log ? word_load(&log->top) : 0;
+    uint64_t pending = top && edit_log_is_committed(log) ? word_load(&end->edits) : 0;
+
+    if (pending && (editor_log(self, end) != log || word_load(&log->top) != top))
+        pending = 0;
+    return max_u64(pending, word_load(&self->storage->files[file].bytes));
 }
 
 bool
@@ -329,10 +314,15 @@ edit_log_has_contents(const struct bufmgr *self, buffer_id buffer)
 
     /* In the order in which a commit changes them. */
     const struct edit_log *log = editor_log(self, descriptor);
-    bool committed = log && is_committed(log);
+    AO_t top = log ? word_load(&log->top) : 0;
+    bool committed = top && edit_log_is_committed(log);
     AO_t state = word_load(&descriptor->state);
 
-    return (state & BUFFER_VALID) || (committed && (state & BUFFER_ZEROING));
+    /* A log that has moved on may have been rolled back, and the page opened afresh for a later commit. */
+    if (committed && (state & BUFFER_ZEROING) && editor_log(self, descriptor) == log &&
+        word_load(&log->top) == top)
+        return true;
+    return word_load(&descriptor->state) & BUFFER_VALID;
 }
 
 enum copy_outcome
@@ -343,16 +333,13 @@ edit_log_copy_committed(const struct bufmgr *self, buffer_id buffer, char *copy)
     const struct edit_log *log = version & 1 ? editor_log(self, descriptor) : NULL;
     /* Asked before the copy: a commit that comes during it leaves us a mixture, which only undoing can mend.
      */
-    bool must_undo = log && !is_committed(log);
+    bool must_undo = log && !edit_log_is_committed(log);
 
     memcpy(copy, bufmgr_page(self, buffer), self->page_bytes);
-    AO_nop_read();
+    barrier_read();
     if (must_undo) {
-        for (struct cursor cursor = cursor_at_top(log); cursor_step(&cursor);)
-            if (has_old_bytes(&cursor.record) && cursor.record.target == buffer &&
-                (uint64_t) cursor.record.offset + cursor.record.length <= self->page_bytes)
-                memcpy(copy + cursor.record.offset, cursor.payload, cursor.record.length);
-        AO_nop_read();
+        edit_log_undo_on(self, log, word_load(&descriptor->edits), copy);
+        barrier_read();
     }
     if (word_load(&descriptor->version) != version)
         return COPY_SPOILED;

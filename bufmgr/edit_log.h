@@ -5,26 +5,42 @@
  * Commit is one compare-and-swap on `commits`. After it the pages are settled and the log is emptied. So the
  * log is empty, or open, or committed but not settled, and whoever finds its owner dead goes on from there.
  *
- * E1: while a page's version stays the same odd number, its records in the log are not overwritten.
+ * A page's `edits` word leads to its old bytes. They are in a chain of records in the backend's log, or else
+ * in a shadow: a buffer that a transaction borrows when its log is full, to hold a copy of the whole page.
+ * The `edits` word of a file's end is simply the size that the commit will give it.
+ *
+ * E1: while a page's version stays the same odd number, none of its old bytes are overwritten.
  */
 #ifndef BUFMGR_EDIT_LOG_H
 #define BUFMGR_EDIT_LOG_H
 
 #include "bufmgr/bufmgr.h"
 
-/* Notes in a page's lock word. */
-enum {
-    NOTE_SPOILED = LOCK_FIRST_NOTE,
-    NOTE_COVERED = LOCK_SECOND_NOTE, /* an open edit is of the whole page, so later ones need no record */
-};
-
 struct edit_log {
     /* Goes up by 2 at each commit. The lowest bit is set when the pool closes, and makes commits fail. */
     alignas(CACHE_LINE) AO_t commits;
-    /* The low half of `commits` when the records were written, above their length in bytes; or 0. */
+    /* 0, or EDIT_LOG_OPEN and the length of the records, below the low half of `commits` at the first edit.
+     */
     AO_t top;
-    /* Each is its payload and then a trailer, so that they can be read from the last to the first. */
     alignas(16) char records[];
+};
+
+#define EDIT_LOG_OPEN ((AO_t) 1 << 31)
+
+/* The upper half of a page's `edits`. With neither of the first two, the lower is its newest record's offset.
+ */
+#define EDITS_IN_SHADOW ((AO_t) 1 << 32) /* the lower half is that buffer */
+#define EDITS_FRESH ((AO_t) 1 << 33)     /* it was not cached, and so has no old bytes */
+#define EDITS_OPEN ((AO_t) 1 << 34)
+#define EDITS_WHOLE ((AO_t) 1 << 35)  /* further edits need no record */
+#define EDITS_ZEROED ((AO_t) 1 << 36) /* by PP_ZERO, so a rollback spoils it */
+
+/* Followed by the old bytes from `first` to `last`, padded to 8. */
+struct edit_record {
+    uint32_t previous; /* an offset, if `count` is above 1 */
+    uint32_t count;    /* of the page's records up to this one */
+    uint16_t first, last;
+    uint16_t lowest, highest; /* of all those records */
 };
 
 void edit_log_layout(struct bufmgr *self, struct layout *layout);
@@ -41,41 +57,63 @@ edit_log_of(const struct bufmgr *self, uint32_t slot)
     return (struct edit_log *) (self->edit_logs + slot * edit_log_stride(self));
 }
 
+static inline const struct edit_record *
+edit_record_at(const struct edit_log *log, uint32_t offset)
+{
+    return (const struct edit_record *) (log->records + offset);
+}
+
+static inline const struct edit_record *
+edit_record_before(const struct edit_log *log, const struct edit_record *record)
+{
+    return record->count > 1 ? edit_record_at(log, record->previous) : NULL;
+}
+
+static inline uint32_t
+edit_log_used(AO_t top)
+{
+    return (uint32_t) (top & (EDIT_LOG_OPEN - 1));
+}
+
 static inline bool
 edit_log_is_empty(const struct edit_log *log)
 {
     return word_load(&log->top) == 0;
 }
 
-/* These need the page's exclusive lock. */
+/* These need the exclusive lock of the page, or of the file's end. */
 
 int edit_begin(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t length);
 /* An edit of the whole page that does not need its contents. 1 if the page must be waited for first. */
 int edit_begin_whole(struct bufmgr *self, buffer_id buffer, bool spoil_on_rollback);
-/* The commit will also raise the file's size to `bytes`. Comes after the edits. */
-void edit_grow_file(struct bufmgr *self, file_id file, uint64_t bytes);
+/* The commit will also raise the file's size to `bytes`. */
+int edit_grow_file(struct bufmgr *self, file_id file, uint64_t bytes);
 
-int edit_commit(struct bufmgr *self);
-void edit_rollback(struct bufmgr *self);
+/* After the page's version has been made odd. */
+void edit_mark_dirty(const struct bufmgr *self, buffer_id buffer);
 
 /* Was it pinned with PP_ZERO, and then rolled back? */
 static inline bool
 edit_is_spoiled(const struct descriptor *descriptor)
 {
-    return word_load(&descriptor->lock.word) & NOTE_SPOILED;
+    return word_load(&descriptor->lock.word) & LOCK_NOTE;
 }
 
 static inline bool
-edit_is_open(const struct bufmgr *self, const struct descriptor *descriptor)
+edit_is_open(const struct descriptor *descriptor)
 {
-    return !edit_log_is_empty(self->log) && !edit_is_spoiled(descriptor) &&
-           (word_load(&descriptor->version) & 1);
+    return AO_load(&descriptor->edits);
 }
 
-/* Returns how many edits it undid. */
-uint32_t edit_log_reclaim(struct bufmgr *self, uint32_t slot);
-/* After this no commit succeeds, and each that has succeeded shows in the dirty maps and the files' sizes. */
-void edit_log_freeze_all(struct bufmgr *self);
+/* For anyone. The owner of the log may be changing it meanwhile, so check the page's version afterwards. */
+
+/* Is the log's commit made, but not yet settled? */
+bool edit_log_is_committed(const struct edit_log *log);
+/* Puts a page's old bytes back, on the page itself or on a copy. */
+void edit_log_undo_on(const struct bufmgr *self, const struct edit_log *log, AO_t edits, char *page);
+
+/* The file's size, with a growth that is committed but that a stopped or dead backend has not settled. */
+uint64_t edit_log_committed_size(const struct bufmgr *self, file_id file);
 
 /* For a worker that is writing the buffer. */
 

@@ -7,6 +7,7 @@
 #include "bufmgr/evict.h"
 
 #include "bufmgr/clean.h"
+#include "bufmgr/footprint.h"
 #include "shmem/spinlock.h"
 #include "storage/stall.h"
 
@@ -69,7 +70,7 @@ take_if_unused(struct bufmgr *self, buffer_id buffer, struct chain_place place)
     descriptor_forget_page(descriptor);
     buftable_cut(&self->table, place, buffer);
     AO_store(&descriptor->usage, 0);
-    word_set(&self->holder.stripe[buffer], self->holder.pin);
+    footprint_pin(self, buffer, self->holder.pin);
     return true;
 }
 
@@ -86,6 +87,7 @@ claim(struct bufmgr *self, buffer_id buffer, bool wait)
             return false;
         place = buftable_find_place(&self->table, place.bucket, buffer);
     }
+    footprint_note_header(self, buffer);
     if (spinlock_try(self->member, &descriptor->state)) {
         taken = take_if_unused(self, buffer, place);
         spinlock_release(&descriptor->state);

@@ -19,6 +19,29 @@ int open_file_open(struct bufmgr *self, const char *path, unsigned flags, struct
 void open_file_close(struct pp_file *file);
 void open_file_free_all(struct bufmgr *self);
 
+/* As this backend sees it: with the growth that its transaction has yet to commit. */
+static inline uint64_t
+open_file_bytes(const struct pp_file *file)
+{
+    const struct bufmgr *self = file->bufmgr;
+    uint64_t bytes = word_load(&file->entry->bytes);
+
+    if (likely(self->grown_files == 0))
+        return bytes;
+
+    const struct descriptor *end = bufmgr_descriptor(self, bufmgr_end_of(self, file->id));
+
+    return lwlock_owner(&end->lock) == self->member->slot + 1 ? max_u64(bytes, word_load(&end->edits))
+                                                              : bytes;
+}
+
+/* A partial last page counts. */
+static inline pp_block
+open_file_blocks(const struct pp_file *file)
+{
+    return (open_file_bytes(file) + file->bufmgr->page_bytes - 1) >> file->bufmgr->page_shift;
+}
+
 static inline const char *
 open_file_name(const struct pp_file *file)
 {

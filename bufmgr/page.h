@@ -4,6 +4,7 @@
 
 #include "bufmgr/content.h"
 #include "bufmgr/read.h"
+#include "bufmgr/transaction.h"
 
 enum {
     LOCK_MODES = PP_SHARED | PP_EXCLUSIVE | PP_CLEANUP
@@ -29,27 +30,24 @@ page_acquire(struct pp_file *file, pp_block block, unsigned flags, unsigned pin_
     return status;
 }
 
-/* Gives up a pin and the shared lock that was taken through it, in one write if they are the last. */
-static inline void
-page_release_shared(struct bufmgr *self, buffer_id buffer)
+/* Gives up a pin and the lock that was taken through it: in one write, if that is shared and they are the
+ * last. */
+static ALWAYS_INLINE void
+page_release(struct bufmgr *self, buffer_id buffer, unsigned mode)
 {
-    if (unlikely(repeats_find(&self->repeats, buffer))) {
-        content_unlock_shared(self, buffer);
-        pin_release(self, buffer);
+    if (mode == PP_SHARED && likely(!repeats_find(&self->repeats, buffer))) {
+        footprint_unpin(self, buffer, self->holder.pin | self->holder.share);
         return;
     }
-    lwlock_let_go(self->member, &bufmgr_descriptor(self, buffer)->lock, &self->holder, buffer,
-                  self->holder.pin | self->holder.share);
+    content_unlock(self, buffer, mode);
+    pin_release(self, buffer);
 }
 
-/* Pins and locks a page without reading it, and opens an edit of all of it. */
+/* Pins and locks a page without reading it, and opens an edit of all of it. A transaction keeps it. */
 int page_acquire_blank(struct pp_file *file, pp_block block, unsigned flags, unsigned pin_flags,
                        buffer_id *buffer);
 
 /* Finds the page, and a version under which its bytes are whole. */
 int page_peek_slowly(struct pp_file *file, pp_block block, buffer_id *buffer, AO_t *version);
-
-ssize_t page_copy_out(struct pp_file *file, char *to, size_t length, uint64_t offset);
-ssize_t page_copy_in(struct pp_file *file, const char *from, size_t length, uint64_t offset);
 
 #endif

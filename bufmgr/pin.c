@@ -9,12 +9,27 @@ enum {
     LOOK_AGAIN = 1
 };
 
-static int
+int
 pin_buffer(struct bufmgr *self, buffer_id buffer)
 {
-    if (pin_is_held(self, buffer))
-        return repeats_add_pin(&self->repeats, buffer);
-    word_set(&self->holder.stripe[buffer], self->holder.pin);
+    if (!pin_is_held(self, buffer)) {
+        footprint_pin(self, buffer, self->holder.pin);
+        return 0;
+    }
+
+    struct repeat *repeat = repeats_find(&self->repeats, buffer);
+
+    if (!repeat) {
+        int status = repeats_add(&self->repeats, buffer, &repeat);
+
+        if (status < 0)
+            return status;
+        repeat->shares = (AO_load(&self->holder.stripe[buffer]) & self->holder.share) != 0;
+        repeat->exclusives = lwlock_owner(&bufmgr_descriptor(self, buffer)->lock) == self->member->slot + 1;
+    }
+    if (repeat->pins == INT32_MAX)
+        return fail(EOVERFLOW, "too many pins of one page");
+    repeat->pins++;
     return 0;
 }
 
@@ -50,7 +65,7 @@ pin_new_buffer(struct bufmgr *self, page_tag tag, unsigned flags, struct bulk_ri
 static bool
 is_in_file(const struct pp_file *file, pp_block block, unsigned flags)
 {
-    return (flags & PIN_PAST_END) || block < bufmgr_blocks(file->bufmgr, file->entry);
+    return (flags & PIN_PAST_END) || block < open_file_blocks(file);
 }
 
 /* 0 if the pinned buffer is that block's, and will stay so. */
@@ -72,6 +87,21 @@ confirm(const struct pp_file *file, pp_block block, unsigned flags, buffer_id bu
                : LOOK_AGAIN;
 }
 
+/* The present call has nothing pinned by now. If the holder finds a pin of ours, it must not wait for that.
+ */
+static int
+await_holder(struct bufmgr *self, file_id file)
+{
+    if (likely(!(word_load(&self->storage->files[file].operation) & HOLD_PINS)))
+        return 0;
+
+    file_id passing = footprint_pass_through(self, NO_FILE);
+    int status = call_await_holder(self->aio, file, HOLD_PINS);
+
+    footprint_pass_through(self, passing);
+    return status;
+}
+
 static int
 try_pin(struct pp_file *file, pp_block block, unsigned flags, struct bulk_ring *ring, buffer_id *buffer)
 {
@@ -81,13 +111,13 @@ try_pin(struct pp_file *file, pp_block block, unsigned flags, struct bulk_ring *
     if ((flags & PIN_OPTIONAL) && call_holding(self->aio, file->id, HOLD_PINS))
         return -EAGAIN;
 
-    int status = flags & PIN_OPTIONAL ? 0 : call_await_holder(self->aio, file->id, HOLD_PINS);
+    int status = flags & PIN_OPTIONAL ? 0 : await_holder(self, file->id);
 
     if (status < 0)
         return status;
     if (!is_in_file(file, block, flags))
         return fail(ERANGE, "%s, block %" PRIu64 ": past the end of the file, which has %" PRIu64 " blocks",
-                    open_file_name(file), block, bufmgr_blocks(self, file->entry));
+                    open_file_name(file), block, open_file_blocks(file));
     /* A truncate must find this pin even if the file does not reach it, now or by the time that it is taken.
      */
     if (flags & PIN_PAST_END)

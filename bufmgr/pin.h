@@ -6,6 +6,7 @@
 #define BUFMGR_PIN_H
 
 #include "bufmgr/evict.h"
+#include "bufmgr/footprint.h"
 #include "bufmgr/open_file.h"
 
 enum {
@@ -23,16 +24,19 @@ pin_is_held(const struct bufmgr *self, buffer_id buffer)
     return AO_load(&self->holder.stripe[buffer]) & self->holder.pin;
 }
 
+/* One more pin, of a buffer whose tag the caller has confirmed or will. */
+int pin_buffer(struct bufmgr *self, buffer_id buffer);
+
+/* Its lock has been given up first. */
 static inline void
 pin_release(struct bufmgr *self, buffer_id buffer)
 {
     struct repeat *repeat = repeats_find(&self->repeats, buffer);
 
-    if (repeat)
-        repeats_drop_pin(&self->repeats, repeat);
-    else
-        lwlock_let_go(self->member, &bufmgr_descriptor(self, buffer)->lock, &self->holder, buffer,
-                      self->holder.pin);
+    if (!repeat)
+        footprint_unpin(self, buffer, self->holder.pin);
+    else if (--repeat->pins == 0 && !repeat->kept)
+        repeats_remove(&self->repeats, repeat);
 }
 
 /*
@@ -52,14 +56,14 @@ pin_cached(struct bufmgr *self, const struct pp_file *file, pp_block block, bool
     AO_t bits = share ? self->holder.pin | self->holder.share : self->holder.pin;
 
     __builtin_prefetch(bufmgr_page(self, buffer));
-    word_set(&self->holder.stripe[buffer], bits);
+    footprint_pin(self, buffer, bits);
     /* The claim first: if it is gone by now, so is whatever it was going to drop. */
     if (unlikely((word_load(&file->entry->operation) & HOLD_PINS) ||
                  (word_load(&descriptor->state) & (BUFFER_VALID | OWNER_MASK)) != BUFFER_VALID ||
                  word_load(&descriptor->tag) != tag ||
                  block << self->page_shift >= word_load(&file->entry->bytes) ||
-                 (share && lwlock_owner(&descriptor->lock)))) {
-        lwlock_let_go(self->member, &descriptor->lock, &self->holder, buffer, bits);
+                 (share && !lwlock_is_free(&descriptor->lock)))) {
+        footprint_unpin(self, buffer, bits);
         return NO_BUFFER;
     }
     descriptor_count_use(descriptor, most_usage);

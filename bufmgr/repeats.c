@@ -1,4 +1,4 @@
-/* repeats.c - a backend's second and later pins of a buffer. */
+/* repeats.c - the table of buffers that a backend holds more than once. */
 #include "bufmgr/repeats.h"
 
 #include "base/error.h"
@@ -38,29 +38,27 @@ repeats_free(struct repeats *repeats)
 }
 
 int
-repeats_add_pin(struct repeats *repeats, buffer_id buffer)
+repeats_make_room(struct repeats *repeats)
 {
-    int status = repeats->count > repeats->mask / 2 ? resize(repeats, 2 * (repeats->mask + 1)) : 0;
+    return repeats->count > repeats->mask / 2 ? resize(repeats, 2 * (repeats->mask + 1)) : 0;
+}
+
+int
+repeats_add(struct repeats *repeats, buffer_id buffer, struct repeat **entry)
+{
+    int status = repeats_make_room(repeats);
 
     if (status < 0)
         return status;
-
-    struct repeat *entry = repeats_probe(repeats, buffer + 1);
-
-    if (entry->pins == UINT32_MAX)
-        return fail(EOVERFLOW, "too many pins of one page");
-    repeats->count += !entry->key;
-    entry->key = buffer + 1;
-    entry->pins++;
+    *entry = repeats_probe(repeats, buffer + 1);
+    (*entry)->key = buffer + 1;
+    repeats->count++;
     return 0;
 }
 
 void
-repeats_drop_pin(struct repeats *repeats, struct repeat *entry)
+repeats_remove(struct repeats *repeats, struct repeat *entry)
 {
-    if (--entry->pins > 0)
-        return;
-
     /* Later entries of the cluster move into the hole, unless that would put them before their home. */
     uint32_t hole = (uint32_t) (entry - repeats->entries);
 

@@ -1,6 +1,9 @@
 /*
- * repeats.h - a backend's second and later pins and shared locks of a buffer. The first of each is its bit
- * in shared memory, so the usual page never comes here.
+ * repeats.h - the buffers that a backend holds more than once: through several pins, or for its transaction.
+ *
+ * Each pin may need a lock, and shared memory shows only the sum: the pin bit, the share bit while any needs
+ * the shared lock, and the lock word while any needs the exclusive one. For a buffer with one pin that says
+ * it all, so the usual page never comes here.
  */
 #ifndef BUFMGR_REPEATS_H
 #define BUFMGR_REPEATS_H
@@ -8,9 +11,10 @@
 #include "bufmgr/descriptor.h"
 
 struct repeat {
-    uint32_t key; /* buffer + 1, or 0 */
-    uint32_t pins;
-    uint32_t shares;
+    uint32_t key;  /* buffer + 1, or 0 */
+    uint32_t pins; /* besides the first */
+    uint32_t shares, exclusives;
+    unsigned kept; /* the mode in which the transaction keeps it, through one of those pins; or 0 */
 };
 
 /* Open addressing, at most half full. */
@@ -22,8 +26,10 @@ struct repeats {
 
 int repeats_init(struct repeats *repeats);
 void repeats_free(struct repeats *repeats);
-int repeats_add_pin(struct repeats *repeats, buffer_id buffer);
-void repeats_drop_pin(struct repeats *repeats, struct repeat *entry);
+int repeats_make_room(struct repeats *repeats);
+/* The buffer has no entry. The new one is all zeros but for its key. Both move other entries. */
+int repeats_add(struct repeats *repeats, buffer_id buffer, struct repeat **entry);
+void repeats_remove(struct repeats *repeats, struct repeat *entry);
 
 static inline uint32_t
 repeats_home(const struct repeats *repeats, uint32_t key)

@@ -3,6 +3,7 @@
 
 #include "bufmgr/content.h"
 #include "bufmgr/lookahead.h"
+#include "bufmgr/transaction.h"
 
 #include <stdlib.h>
 
@@ -121,7 +122,7 @@ ask_source(struct pp_stream *stream)
     pp_block block = source->first + stream->range_done;
 
     if (!source->next) {
-        bool more = source->count == PP_END ? block < bufmgr_blocks(stream->bufmgr, stream->file->entry)
+        bool more = source->count == PP_END ? block < open_file_blocks(stream->file)
                                             : stream->range_done < source->count;
 
         stream->range_done += more;
@@ -342,7 +343,7 @@ static bool
 can_be_tried_again(int status)
 {
     return status == -ENOBUFS || status == -ETIMEDOUT || status == -EDEADLK || status == -ESHUTDOWN ||
-           status == -ENOMEM;
+           status == -ENOMEM || status == -E2BIG;
 }
 
 static int
@@ -363,6 +364,9 @@ take_queued(struct pp_stream *stream, struct stream_entry *entry)
     status = read_wait(stream->file, entry->buffer, 0);
     if (status == 0 && lock)
         status = content_lock(self, entry->buffer, lock);
+    if (status == 0 && (stream->flags & PP_HOLD) &&
+        (status = transaction_keep(self, entry->buffer, lock)) < 0)
+        content_unlock(self, entry->buffer, lock);
     if (can_be_tried_again(status))
         return status;
     if (status < 0)
@@ -375,7 +379,7 @@ take_queued(struct pp_stream *stream, struct stream_entry *entry)
 int
 stream_next(struct pp_stream *stream, struct stream_entry *entry, void **extra)
 {
-    bool fast = stream->distance == 1 && stream->counted_pins == 0;
+    bool fast = !(stream->flags & PP_HOLD) && stream->distance == 1 && stream->counted_pins == 0;
 
     name_blocks(stream, fast ? stream->streak : stream->distance);
     if (stream->head == stream->named)

@@ -132,6 +132,7 @@ write_join(struct bufmgr *self)
         mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (self->bounce == MAP_FAILED)
         return fail_errno("cannot allocate bounce buffers");
+    madvise(self->bounce, bytes, MADV_DONTDUMP);
     /* Contiguous memory lets a direct write go to the disk in one piece. */
     if (self->member->settings.io_direct)
         madvise(self->bounce, bytes, MADV_HUGEPAGE);

@@ -1,6 +1,7 @@
 /* writeback.c - writes sets of dirty pages. */
 #include "bufmgr/writeback.h"
 
+#include "bufmgr/edit_log.h"
 #include "bufmgr/write.h"
 #include "storage/descriptors.h"
 #include "storage/outside.h"
@@ -184,7 +185,8 @@ is_short_on_disk(const struct bufmgr *self, file_id file)
 {
     const struct file_entry *entry = &self->storage->files[file];
 
-    return word_load(&entry->bytes) > word_load(&entry->disk_bytes) && storage_in_use(self->storage, file);
+    return edit_log_committed_size(self, file) > word_load(&entry->disk_bytes) &&
+           storage_in_use(self->storage, file);
 }
 
 static int

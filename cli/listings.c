@@ -138,7 +138,10 @@ list_backends(const struct survey *survey, const struct arguments *arguments)
         listing_text(&listing, process.waits_for);
         listing_number(&listing, survey_pid(survey, process.holder_slot));
         listing_number(&listing, on_page ? (int64_t) buffer.block : INSPECT_NOBODY);
-        listing_text(&listing, on_page ? survey_path(survey, buffer.file, &file) : NULL);
+        listing_text(&listing, on_page ? survey_path(survey, buffer.file, &file)
+                               : process.wait_file != INSPECT_NOBODY
+                                   ? survey_path(survey, (uint32_t) process.wait_file, &file)
+                                   : NULL);
     }
     listing_end(&listing);
     return EXIT_OK;

@@ -10,12 +10,13 @@
  *   ECONNREFUSED no pool runs there      ESHUTDOWN the pool has stopped; detach
  *   EUSERS       max_backends reached    EPROTO    library and launcher layouts differ
  *   ECHILD       handle crossed a fork   ENOBUFS   no buffer can be freed
- *   EAGAIN       PP_NOWAIT would wait    EDEADLK   would wait for its own lock
+ *   EAGAIN       PP_NOWAIT would wait    EDEADLK   would wait for ever
  *   ETIMEDOUT    lock_timeout            ERANGE    block is past the end of the file
  *   EBADMSG      page fails its check    EROFS     change through a read-only handle
- *   E2BIG        edit log is full        EBUSY     pages are pinned; file is open or locked
+ *   E2BIG        commit is too large      EBUSY     pages are pinned; file is open or locked
  *   EINVAL       misuse, unknown flag    ECANCELED open edits were rolled back
  *   EXDEV        path leaves the pool    ESTALE    file was replaced or cut from outside
+ *   EFBIG        past what the file can hold
  * The pool's own I/O is waited for, and never shows as EBUSY or ENOBUFS. A call that fails
  * zeroes its outputs, unless it says otherwise. After a fork, only pp_detach works on the parent's
  * handles, and it leaves the parent's claims alone.
@@ -119,18 +120,24 @@ int pp_unlink(pp_backend *backend, const char *path, unsigned flags); /* 0 or PP
 
 /*
  * Copying access to any byte range, atomic page by page. Reads stop at the end; writes move it.
- * pp_pwrite commits its own edits, and is -EBUSY while the backend has others open.
+ * Outside a transaction pp_pwrite commits its own edits, and is -EBUSY while the backend has others open.
  */
 ssize_t pp_pread(pp_file *file, void *to, size_t length, uint64_t offset);
 ssize_t pp_pwrite(pp_file *file, const void *from, size_t length, uint64_t offset);
+/* Writes at the end of the file, whole or not at all; outside a transaction it is one. offset may be NULL. */
+int pp_append(pp_file *file, const void *from, size_t length, uint64_t *offset);
 
 /*
  * ---- Pages: a pin keeps a page in place; a lock keeps its bytes still ----
  *
- * Shared locks nest within a backend; any other second lock on a page, an upgrade too, is -EDEADLK.
- * A waiting writer holds off new readers. Deadlocks between backends are not detected: lock in one
- * order. One backend at a time may wait for PP_CLEANUP on a page; a second gets -EDEADLK. Pinning
- * a page that another backend has opened with PP_ZERO can wait as locking it would.
+ * Shared locks nest within a backend. Outside a transaction any other second lock on a page, an upgrade
+ * too, is -EDEADLK. A waiting writer holds off new readers, and nobody waits for ever while others take
+ * turns. One backend at a time may wait for PP_CLEANUP on a page; a second gets -EDEADLK. Pinning a page
+ * that another backend has opened with PP_ZERO can wait as locking it would.
+ *
+ * A cycle of waits gives one backend in it -EDEADLK at once, and the others go on when it lets go. That
+ * one is a transaction, if the cycle has any. Outside a transaction a backend with a lock_timeout is never
+ * the one: it gets -ETIMEDOUT when its time is up.
  */
 
 enum {
@@ -140,6 +147,7 @@ enum {
     PP_NOWAIT = 1 << 11,  /* do not wait for a lock */
     PP_ZERO = 1 << 12,    /* pp_pin: exclusive, not read from disk, with an open edit to all zeros */
     PP_BULK = 1 << 13,    /* streams: recycle a small ring, leaving the rest of the pool alone */
+    PP_HOLD = 1 << 14,    /* the transaction keeps this lock until it ends */
 };
 
 int pp_pin(pp_file *file, pp_block block, unsigned flags, pp_page *page); /* flags 0: no lock */
@@ -167,9 +175,35 @@ int pp_commit(pp_backend *backend);
 int pp_rollback(pp_backend *backend); /* keeps the locks; a PP_ZERO page can then only be released */
 
 /*
+ * ---- Transactions ----
+ *
+ * From pp_begin to pp_commit or pp_rollback, the backend keeps the lock of each page that it edits, each
+ * lock taken with PP_HOLD, and those of pp_pread (shared) and pp_pwrite (exclusive). Releasing or unlocking
+ * such a page gives up only the handle. The backend may lock any of its pages again, in either mode, and
+ * pp_lock upgrades a handle in place; if that fails, the shared lock stays.
+ *
+ * pp_pwrite and pp_append join the transaction, with the file's growth, and only this backend sees them.
+ * pp_size and a read past the end keep the file's end shared, and growth keeps it exclusively. So
+ * transactions made of these calls and PP_HOLD are serializable, over any number of files. One may keep a
+ * quarter of the pool, or 8 pages if that is more, and edit them all; beyond that it gets -E2BIG.
+ *
+ * After -EDEADLK or -ETIMEDOUT, roll back and try again. After a write has failed, pp_commit gives
+ * -ECANCELED. pp_commit always ends the transaction, and an error means that it was rolled back.
+ *
+ *     do {
+ *         pp_begin(backend, 0);
+ *         status = transfer(accounts, journal);
+ *         status = status < 0 ? (pp_rollback(backend), status) : pp_commit(backend);
+ *     } while (status == -EDEADLK);
+ *
+ * pp_extend is not undone. pp_truncate, pp_rename, pp_unlink and pp_evict are -EBUSY inside a transaction.
+ */
+int pp_begin(pp_backend *backend, unsigned flags); /* flags 0. -EBUSY in a transaction, or with open edits */
+
+/*
  * ---- Read streams ----
  *
- * Flags: PP_SHARED or PP_EXCLUSIVE, taken as each page is returned, and PP_BULK. Look-ahead holds pins.
+ * Flags: PP_SHARED or PP_EXCLUSIVE, taken as each page is returned; PP_HOLD; PP_BULK. Look-ahead holds pins.
  */
 
 #define PP_END ((pp_block) -1)
@@ -186,7 +220,7 @@ int pp_stream_range(pp_file *file, pp_block first, pp_block count, unsigned flag
 /*
  * 1: a page, for the caller to release. 0: the end. extra may be NULL; *extra lasts until the next call.
  * On failure page->block names the block. -EBADMSG, -ERANGE and read errors pass over it; after
- * -ENOBUFS, -ETIMEDOUT and -EDEADLK the next call tries it again; -ESHUTDOWN is final.
+ * -ENOBUFS, -ETIMEDOUT, -EDEADLK and -E2BIG the next call tries it again; -ESHUTDOWN is final.
  */
 int pp_stream_next(pp_stream *stream, pp_page *page, void **extra);
 int

@@ -9,6 +9,7 @@
 
 #include "bufmgr/dirty_map.h"
 #include "bufmgr/edit_log.h"
+#include "bufmgr/footprint.h"
 #include "storage/file_table.h"
 
 #include <stdio.h>
@@ -91,6 +92,8 @@ check_state(const struct pool *pool, buffer_id buffer)
         return "a process that is gone holds its header lock";
     if (AO_load(&descriptor->usage) > MAX_USAGE)
         return "its usage count is out of range";
+    if (edit_is_open(descriptor) && !owned)
+        return "it has open edits, but nobody holds its lock (B4)";
     if ((state & BUFFER_ZEROING) && !owned)
         return "it is being zeroed by nobody";
     if (!(state & BUFFER_VALID))
@@ -125,6 +128,9 @@ check_holders(const struct pool *pool, buffer_id buffer)
 
         if ((bits & holder.pin) && !owner_is_present(pool, slot + 1))
             return "a backend that is gone pins it";
+        if ((bits & holder.pin) &&
+            !AO_int_load(&footprint_region_pins(&pool->bufmgr, slot)[buffer >> pool->bufmgr.region_shift]))
+            return "a backend pins it, but a reclaim would not find that";
         if (!(bits & holder.pin) && ((bits & holder.share) || owner == slot + 1 || pin_waiter == slot + 1))
             return "a backend holds its lock without a pin";
     }
@@ -180,7 +186,7 @@ check_backend(const struct pool *pool, uint32_t slot)
 {
     const struct edit_log *log = edit_log_of(&pool->bufmgr, slot);
 
-    if ((uint32_t) word_load(&log->top) > pool->bufmgr.edit_log_bytes)
+    if (edit_log_used(word_load(&log->top)) > pool->bufmgr.edit_log_bytes)
         return "its edit log overflows";
     if (!owner_is_present(pool, slot + 1) &&
         (!edit_log_is_empty(log) || word_load(&pool->bufmgr.quotas[slot])))
@@ -223,9 +229,9 @@ check_pool(const struct pool *pool, inspect_report_fn *report, void *arg)
     apply(&checker, check_chain, "bucket", buftable_bucket_count(&pool->bufmgr.table));
     if (checker.problems == 0) /* or a lookup might never end */
         apply(&checker, check_tag, "buffer", buffers);
-    apply(&checker, check_state, "buffer", buffers);
+    apply(&checker, check_state, "buffer", pool->bufmgr.descriptors);
     apply(&checker, check_io, "buffer", buffers);
-    apply(&checker, check_holders, "buffer", buffers);
+    apply(&checker, check_holders, "buffer", pool->bufmgr.descriptors);
     apply(&checker, check_partition, "partition", PARTITIONS);
     apply(&checker, check_handle, "handle", pool->aio.handle_count);
     apply(&checker, check_file, "file", storage_entries_used(&pool->storage));

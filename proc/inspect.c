@@ -1,6 +1,7 @@
 /* inspect.c - looks at a running pool through a read-only mapping. */
 #include "proc/inspect.h"
 
+#include "bufmgr/deadlock.h"
 #include "bufmgr/edit_log.h"
 #include "proc/check.h"
 #include "proc/protocol.h"
@@ -102,14 +103,6 @@ inspect_file(struct inspector *inspector, uint32_t file, struct file_info *info)
     return true;
 }
 
-static bool
-slot_holds(const struct bufmgr *bufmgr, uint32_t slot, buffer_id buffer, AO_t kinds)
-{
-    struct holder holder = holder_of(&bufmgr->holders, slot);
-
-    return word_load(&holder.stripe[buffer]) & (holder.pin | holder.share) & kinds;
-}
-
 static uint32_t
 slots_used(const struct pool *pool)
 {
@@ -137,18 +130,9 @@ inspect_buffer(struct inspector *inspector, uint32_t buffer, struct buffer_info 
     info->exclusive_slot = (int) lwlock_owner(&descriptor->lock) - 1;
     info->pin_count = 0;
     for (uint32_t slot = 0; pinned && slot < slots_used(&inspector->pool); slot++)
-        if (slot_holds(bufmgr, slot, buffer, HOLDERS_PINS))
+        if (holders_include(&bufmgr->holders, buffer, HOLDERS_PINS, slot))
             info->pinned_by[info->pin_count++] = (uint16_t) slot;
     return true;
-}
-
-static int
-other_holder(const struct pool *pool, uint32_t waiter, buffer_id buffer, AO_t kinds)
-{
-    for (uint32_t slot = 0; slot < slots_used(pool); slot++)
-        if (slot != waiter && slot_holds(&pool->bufmgr, slot, buffer, kinds))
-            return (int) slot;
-    return INSPECT_NOBODY;
 }
 
 static int
@@ -161,18 +145,12 @@ handle_holder(AO_t word)
 }
 
 static int
-holder_of_wait(const struct pool *pool, uint32_t waiter, wait_key key)
+holder_of_wait(const struct pool *pool, wait_key key)
 {
     const struct storage *storage = &pool->storage;
     uint32_t id = (uint32_t) key;
 
     switch (wait_key_kind(key)) {
-    case WAIT_CONTENT_LOCK:
-        return (int) lwlock_owner(&bufmgr_descriptor(&pool->bufmgr, id)->lock) - 1;
-    case WAIT_READERS:
-        return other_holder(pool, waiter, id, HOLDERS_SHARES);
-    case WAIT_PINS:
-        return other_holder(pool, waiter, id, HOLDERS_PINS);
     case WAIT_PARTITION_LOCK:
         return (int) lwlock_owner(&pool->bufmgr.table.partitions[id].lock) - 1;
     case WAIT_SYNC_LOCK:
@@ -192,6 +170,7 @@ inspect_process(struct inspector *inspector, uint32_t slot, struct process_info 
     static const char *const wait_names[] = {
         [WAIT_CONTENT_LOCK] = "content lock",
         [WAIT_READERS] = "readers",
+        [WAIT_EDIT] = "content lock",
         [WAIT_PINS] = "pins",
         [WAIT_PARTITION_LOCK] = "partition lock",
         [WAIT_SYNC_LOCK] = "sync lock",
@@ -209,16 +188,26 @@ inspect_process(struct inspector *inspector, uint32_t slot, struct process_info 
         .role = member_role_name(role),
         .is_backend = slot < pool->member.max_backends,
         .waits_for = kind <= WAIT_RING ? wait_names[kind] : NULL,
-        .wait_buffer =
-            kind >= WAIT_CONTENT_LOCK && kind <= WAIT_PINS ? (int64_t) (uint32_t) key : INSPECT_NOBODY,
-        .holder_slot = holder_of_wait(pool, slot, key),
+        .wait_buffer = INSPECT_NOBODY,
+        .wait_file = INSPECT_NOBODY,
+        .holder_slot = holder_of_wait(pool, key),
     };
+    if (wait_is_for_page(key)) {
+        if (bufmgr_is_end(&pool->bufmgr, (buffer_id) key))
+            info->wait_file = bufmgr_file_of(&pool->bufmgr, (buffer_id) key);
+        else
+            info->wait_buffer = (buffer_id) key;
+        info->blocker_count = deadlock_find_blockers(&pool->bufmgr, slot, info->blockers);
+        info->holder_slot = info->blocker_count > 0 ? info->blockers[0] : INSPECT_NOBODY;
+    } else if (info->holder_slot != INSPECT_NOBODY) {
+        info->blockers[info->blocker_count++] = (uint16_t) info->holder_slot;
+    }
     if (role == ROLE_ATTACHED && info->pid == 0)
         info->pid = INSPECT_NOBODY;
     if (role <= ROLE_LEFT || role == ROLE_LAUNCHER || info->pid == 0)
         return false;
     for (buffer_id buffer = 0; info->is_backend && buffer < pool->bufmgr.buffers; buffer++)
-        info->pins += slot_holds(&pool->bufmgr, slot, buffer, HOLDERS_PINS);
+        info->pins += holders_include(&pool->bufmgr.holders, buffer, HOLDERS_PINS, slot);
     return true;
 }
 

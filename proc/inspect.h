@@ -77,7 +77,10 @@ struct process_info {
     uint32_t pins;
     const char *waits_for; /* NULL, "content lock", "readers", "pins", "partition lock", "io", "sync lock" */
     int64_t wait_buffer;   /* the buffer that it waits for, or INSPECT_NOBODY */
+    int64_t wait_file;     /* the file whose end it waits for, or INSPECT_NOBODY */
     int holder_slot;       /* one that holds what it waits for, or INSPECT_NOBODY */
+    uint32_t blocker_count;
+    uint16_t blockers[MAX_BACKENDS]; /* the slots of all that do */
 };
 /* slot < all_slots. False if it is free, or the launcher's. */
 bool inspect_process(struct inspector *inspector, uint32_t slot, struct process_info *info);

@@ -2,14 +2,14 @@
 #include "proc/pool.h"
 
 #include "base/descriptor.h"
-#include "bufmgr/edit_log.h"
+#include "bufmgr/commit.h"
 #include "worker/operations.h"
 
 #include <string.h>
 
 /* Raise it when the meaning of anything in the segment changes. A change of size is noticed without it. */
 enum {
-    LAYOUT_VERSION = 1
+    LAYOUT_VERSION = 2
 };
 
 static struct layout
@@ -114,6 +114,6 @@ void
 pool_finish_closing(struct pool *self)
 {
     barrier_full();
-    edit_log_freeze_all(&self->bufmgr);
+    commit_freeze_all(&self->bufmgr);
     wake_everyone(&self->member);
 }

@@ -2,16 +2,17 @@
 #include "proc/reclaim.h"
 
 #include "bufmgr/evict.h"
-#include "bufmgr/open_file.h"
 
 void
 pool_reclaim(struct pool *self, uint32_t slot, const char *cause)
 {
     const struct member *member = &self->member;
     const struct slot *entry = &member->slots[slot];
+
+    wait_reclaim(member, slot);
+
     struct reclaimed reclaimed = bufmgr_reclaim(&self->bufmgr, slot);
 
-    bufmgr_reclaim_short_locks(&self->bufmgr, slot);
     storage_reclaim(&self->storage, slot);
     aio_reclaim(&self->aio, slot);
     /* It may have died between changing anything at all and waking those who wait for it. */
@@ -27,20 +28,16 @@ pool_reclaim(struct pool *self, uint32_t slot, const char *cause)
         member_log(member, "%s %d %s; its work will be redone", role, pid, cause);
 }
 
-static bool
-holds_pages(const struct bufmgr *bufmgr)
-{
-    for (const struct pp_file *file = bufmgr->files; file; file = file->next)
-        if (file->pages_out > 0 || file->streams > 0)
-            return true;
-    return false;
-}
-
+/* A signal handler may have jumped out of any call, or be detaching in the middle of it. So nothing is
+ * assumed. */
 void
 pool_reclaim_self(struct pool *self)
 {
-    if (holds_pages(&self->bufmgr))
-        bufmgr_reclaim(&self->bufmgr, self->member.slot);
+    bool was_in_line = wait_reclaim(&self->member, self->member.slot);
+
+    bufmgr_reclaim(&self->bufmgr, self->member.slot);
+    if (was_in_line)
+        wake_everyone(&self->member); /* others may have been left asleep because it was our turn */
     storage_reclaim(&self->storage, self->member.slot);
     if (word_load(&self->storage.table->orphanings))
         evict_wake_writer(&self->bufmgr);

@@ -48,6 +48,7 @@ static const struct {
     [COUNT_IO_WAIT_NS] = {"io_wait_ns", "Time in those sleeps"},
     [COUNT_BACKENDS_RECLAIMED] = {"backends_reclaimed", "Backends that ended without detaching"},
     [COUNT_WORKERS_RESTARTED] = {"workers_restarted", "Workers that died and were replaced"},
+    [COUNT_DEADLOCKS] = {"deadlocks", "Waits that were ended to break a cycle"},
     [GAUGE_BACKENDS] = {"backends", "Backends that hold a slot"},
     [GAUGE_FILES] = {"files", "Entries in use in the file table"},
     [GAUGE_IOS] = {"ios_in_flight", "I/Os and file operations that are not yet complete"},

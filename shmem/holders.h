@@ -61,6 +61,14 @@ holder_of(const struct holders *holders, uint32_t slot)
         .stripe = holders->words + stripe * holders->stride, .pin = pin, .share = pin << 1};
 }
 
+static inline bool
+holders_include(const struct holders *holders, uint32_t object, AO_t kinds, uint32_t slot)
+{
+    struct holder holder = holder_of(holders, slot);
+
+    return word_load(&holder.stripe[object]) & (holder.pin | holder.share) & kinds;
+}
+
 /* Is any of `kinds` set by a backend other than `except`, which is all zeros to except nobody? */
 static inline bool
 holders_any(const struct holders *holders, uint32_t object, AO_t kinds, const struct holder *except)

@@ -3,7 +3,12 @@
  *
  * A writer puts its slot in the word and then waits for the shared bits to go. A reader sets its bit and
  * then reads the word, and steps back if there is an owner. Each side's update is a full barrier, so one of
- * them sees the other, and a waiting writer holds off new readers.
+ * them sees the other, and a waiting writer holds off new readers. A reader that upgrades takes the word away
+ * from such a writer, which therefore checks that it still has the word after it has seen the last bit go.
+ *
+ * A release wakes the readers and one writer, and whoever runs first gets the lock: handing it to a sleeper
+ * would cost a context switch each time. But once the oldest waiter has waited too long, the word names it as
+ * next, and others give way. That lapses if it does not come, as it may be stopped.
  */
 #ifndef SHMEM_LWLOCK_H
 #define SHMEM_LWLOCK_H
@@ -16,14 +21,18 @@
 
 enum {
     /* The low bits are the owner, OWNER_MASK. */
-    LOCK_SLEEPERS = 1 << OWNER_BITS,         /* some wait for the owner */
-    LOCK_DRAINING = 1 << (OWNER_BITS + 1),   /* the owner waits for readers */
-    LOCK_FIRST_NOTE = 1 << (OWNER_BITS + 2), /* two bits for the owner to use, which go with the lock */
-    LOCK_SECOND_NOTE = LOCK_FIRST_NOTE << 1,
-    LOCK_OF_OWNER = OWNER_MASK | LOCK_DRAINING | LOCK_FIRST_NOTE | LOCK_SECOND_NOTE,
+    LOCK_SLEEPERS = 1 << OWNER_BITS,     /* some wait for the owner */
+    LOCK_WATCHERS = LOCK_SLEEPERS << 1,  /* some wait for something that the owner does: WAIT_EDIT */
+    LOCK_DRAINING = LOCK_SLEEPERS << 2,  /* the owner waits for readers */
+    LOCK_UPGRADING = LOCK_SLEEPERS << 3, /* the owner was a reader, and the word cannot be taken from it */
+    LOCK_NOTE = LOCK_SLEEPERS << 4,      /* for the owner to use; goes with the lock */
+    LOCK_OF_OWNER = OWNER_MASK | LOCK_DRAINING | LOCK_UPGRADING | LOCK_NOTE,
     LOCK_PIN_WAITER_SHIFT = 16, /* an owner field: who waits to be the only pinner */
     LOCK_PIN_WAITER = OWNER_MASK << LOCK_PIN_WAITER_SHIFT,
+    LOCK_NEXT_SHIFT = 32, /* an owner field. It counts only while that slot shows that it wants this lock. */
 };
+
+#define LOCK_NEXT ((AO_t) OWNER_MASK << LOCK_NEXT_SHIFT)
 
 struct lwlock {
     AO_t word;
@@ -36,31 +45,42 @@ lwlock_owner(const struct lwlock *lock)
     return word_load(&lock->word) & OWNER_MASK;
 }
 
+static inline bool
+lwlock_is_free(const struct lwlock *lock)
+{
+    return !(word_load(&lock->word) & (OWNER_MASK | LOCK_NEXT));
+}
+
 /* Takes the word. That is the whole lock if it has no shared mode. */
 static inline bool
 lwlock_try_own(const struct member *self, struct lwlock *lock)
 {
     AO_t value;
 
-    while (!((value = word_load(&lock->word)) & OWNER_MASK))
+    while (!((value = word_load(&lock->word)) & (OWNER_MASK | LOCK_NEXT)))
         if (word_swap_if(&lock->word, value, value | (self->slot + 1)))
             return true;
     return false;
 }
 
-/* -EAGAIN and -ETIMEDOUT come without a message: the caller knows what the lock protects. */
+/* The errors of these three come without a message: the caller knows what the lock protects. */
+
 int lwlock_own(const struct member *self, struct lwlock *lock, wait_key key, uint64_t deadline);
-/* The second half of taking it exclusively. On failure the word is given up. */
-int lwlock_drain(const struct member *self, struct lwlock *lock, const struct holders *holders,
-                 uint32_t object, uint64_t deadline);
+/* The caller may have the word already, or the shared lock, which it keeps. On failure it loses the word. */
+int lwlock_exclude(const struct member *self, struct lwlock *lock, const struct holders *holders,
+                   const struct holder *holder, uint32_t object, uint64_t deadline);
 int lwlock_share(const struct member *self, struct lwlock *lock, const struct holder *holder, uint32_t object,
                  uint64_t deadline);
+
+/* Wakes those whose turn it is. */
+void lwlock_pass_on(const struct member *self, struct lwlock *lock, wait_key key);
 
 static inline void
 lwlock_disown(const struct member *self, struct lwlock *lock, wait_key key)
 {
     word_clear(&lock->word, LOCK_OF_OWNER);
-    wake_flagged(self, &lock->word, LOCK_SLEEPERS, key);
+    if (unlikely(word_load(&lock->word) & LOCK_SLEEPERS))
+        lwlock_pass_on(self, lock, key);
 }
 
 void lwlock_wake_drainers(const struct member *self, AO_t word, uint32_t object);
@@ -78,7 +98,7 @@ lwlock_let_go(const struct member *self, const struct lwlock *lock, const struct
         lwlock_wake_drainers(self, word, object);
 }
 
-/* Takes a dead process's name out of the word. The caller wakes everyone. */
+/* Takes a dead process's name out of the word. The caller wakes the waiters. */
 void lwlock_reclaim(struct lwlock *lock, uint32_t slot);
 
 #endif

@@ -54,6 +54,12 @@ struct slot {
     sem_t semaphore;
     struct lifeline lifeline; /* held by a worker, and by the launcher */
 
+    /* The occupant's, about its wait for a lock. wait_reclaim() clears them. */
+    alignas(CACHE_LINE) AO_t wanted; /* a wait_key, from its first announcement to the end of the wait */
+    AO_t waiting_since;
+    AO_t blockings; /* odd while it is asleep in such a wait, or about to be */
+    AO_t rank;      /* see bufmgr/deadlock.c */
+
     alignas(CACHE_LINE) AO_t counters[COUNTERS];
 };
 
@@ -80,7 +86,10 @@ struct member {
     struct slot *slots;
     AO_t *waits; /* by slot: what it sleeps for. See wait.h. */
     uint64_t serial;
-    bool is_heir;             /* this worker has taken over from a dead launcher */
+    int (*check_for_deadlock)(void *context); /* a backend's: called before it sleeps for a page */
+    void *deadlock_context;
+    bool gives_way; /* it has lost a deadlock, and must not take its locks back before the winner wakes */
+    bool is_heir;   /* this worker has taken over from a dead launcher */
     struct settings settings; /* a backend may change some of its own */
     int log_fd;               /* -1 in a backend: the library does not print */
     int log_dir_fd;           /* where LOG_NAME is */

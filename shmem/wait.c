@@ -17,47 +17,48 @@ is_idling(enum wait_kind kind)
     return kind >= WAIT_WORK;
 }
 
+static bool
+is_for_lock(wait_key key)
+{
+    return wait_key_kind(key) < WAIT_OWN_IO;
+}
+
 struct waiter
 wait_begin(const struct member *member, wait_key key, uint64_t deadline)
 {
-    unsigned spins = is_idling(wait_key_kind(key)) ? 0 : SPINS;
-
-    return (struct waiter){.member = member, .key = key, .deadline = deadline, .spins_left = spins};
+    return (struct waiter){.member = member,
+                           .wanted = key,
+                           .key = key,
+                           .deadline = deadline,
+                           .look_again_at = NO_DEADLINE,
+                           .spins_left = is_idling(wait_key_kind(key)) ? 0 : SPINS};
 }
 
-int
-wait_step(struct waiter *waiter, AO_t *flags, AO_t flag)
+/* Paired with the waker's barrier: either it sees our key and flag, or the caller's next check sees its
+ * change. */
+static void
+announce(struct waiter *waiter, AO_t *flags, AO_t flag)
 {
     const struct member *self = waiter->member;
 
-    if (waiter->spins_left > 0) {
-        waiter->spins_left--;
-        cpu_relax();
-        return 0;
+    if (!waiter->in_line && is_for_lock(waiter->wanted)) {
+        word_store(&self->slots[self->slot].waiting_since, clock_now());
+        word_store(&self->slots[self->slot].wanted, waiter->wanted);
+        waiter->in_line = true;
     }
-    if (!waiter->announced) {
-        /* Paired with the waker's barrier: either it sees these, or the caller's next check sees its change.
-         */
-        word_publish(&self->waits[self->slot], waiter->key);
-        if (flags)
-            word_set(flags, flag);
-        waiter->announced = true;
-        return 0;
-    }
+    word_publish(&self->waits[self->slot], waiter->key);
+    if (flags)
+        word_set(flags, flag);
+    waiter->shown = waiter->key;
+}
 
-    int status = member_check_cancel(self);
-    uint64_t now = clock_now();
+static void
+sleep_once(struct waiter *waiter)
+{
+    const struct member *self = waiter->member;
+    uint64_t net = wait_net(is_idling(wait_key_kind(waiter->key)) ? LONGEST_IDLE_MS : LONGEST_SLEEP_MS);
+    struct timespec until = clock_timespec(min_u64(min_u64(waiter->deadline, waiter->look_again_at), net));
 
-    if (status < 0)
-        return status;
-    if (now >= waiter->deadline)
-        return -ETIMEDOUT;
-
-    uint64_t longest_ms = is_idling(wait_key_kind(waiter->key)) ? LONGEST_IDLE_MS : LONGEST_SLEEP_MS;
-    struct timespec until = clock_timespec(min_u64(waiter->deadline, wait_net(longest_ms)));
-
-    if (!waiter->asleep_since)
-        waiter->asleep_since = now;
     /* Work comes in bursts. A worker spins with its key up, so that it is the one chosen, at no cost to
      * either. */
     for (int spins = wait_key_kind(waiter->key) == WAIT_WORK ? IDLE_SPINS : 0;
@@ -65,7 +66,49 @@ wait_step(struct waiter *waiter, AO_t *flags, AO_t flag)
         cpu_relax();
     /* A post, the timeout and a signal all mean the same: look again. */
     sem_clockwait(&self->slots[self->slot].semaphore, CLOCK_MONOTONIC, &until);
-    waiter->announced = false;
+    waiter->look_again_at = NO_DEADLINE;
+    waiter->shown = 0;
+}
+
+/* The check makes the count odd. Until it is even again we take and release nothing, so others can trust what
+ * they see us hold. */
+static int
+sleep_unless_deadlocked(struct waiter *waiter)
+{
+    const struct member *self = waiter->member;
+    int status = self->check_for_deadlock(self->deadlock_context);
+
+    if (status == 0)
+        sleep_once(waiter);
+    word_add(&self->slots[self->slot].blockings, 1);
+    return status;
+}
+
+int
+wait_step(struct waiter *waiter, AO_t *flags, AO_t flag)
+{
+    if (waiter->spins_left > 0) {
+        waiter->spins_left--;
+        cpu_relax();
+        return 0;
+    }
+    if (waiter->shown != waiter->key) {
+        announce(waiter, flags, flag);
+        return 0;
+    }
+
+    int status = member_check_cancel(waiter->member);
+    uint64_t now = clock_now();
+
+    if (status < 0)
+        return status;
+    if (now >= waiter->deadline)
+        return -ETIMEDOUT;
+    if (!waiter->asleep_since)
+        waiter->asleep_since = now;
+    if (wait_is_for_page(waiter->key))
+        return sleep_unless_deadlocked(waiter);
+    sleep_once(waiter);
     return 0;
 }
 
@@ -73,16 +116,33 @@ void
 wait_end(struct waiter *waiter)
 {
     const struct member *self = waiter->member;
-    enum wait_kind kind = wait_key_kind(waiter->key);
+    bool for_lock = is_for_lock(waiter->key);
 
     if (waiter->spins_left > 0)
         return;
-    word_swap_if(&self->waits[self->slot], waiter->key, 0);
-    if (waiter->asleep_since && !is_idling(kind)) {
-        member_count(self, kind >= WAIT_OWN_IO ? COUNT_IO_WAITS : COUNT_LOCK_WAITS, 1);
-        member_count(self, kind >= WAIT_OWN_IO ? COUNT_IO_WAIT_NS : COUNT_LOCK_WAIT_NS,
+    if (waiter->in_line) {
+        word_store(&self->waits[self->slot], 0);
+        word_publish(&self->slots[self->slot].wanted, 0);
+    } else {
+        word_swap_if(&self->waits[self->slot], waiter->key, 0);
+    }
+    if (waiter->asleep_since && !is_idling(wait_key_kind(waiter->key))) {
+        member_count(self, for_lock ? COUNT_LOCK_WAITS : COUNT_IO_WAITS, 1);
+        member_count(self, for_lock ? COUNT_LOCK_WAIT_NS : COUNT_IO_WAIT_NS,
                      clock_now() - waiter->asleep_since);
     }
+}
+
+bool
+wait_reclaim(const struct member *self, uint32_t slot)
+{
+    struct slot *entry = &self->slots[slot];
+    bool was_waiting = word_load(&entry->wanted);
+
+    word_add(&entry->blockings, word_load(&entry->blockings) & 1);
+    word_store(&self->waits[slot], 0);
+    word_publish(&entry->wanted, 0);
+    return was_waiting;
 }
 
 /* Taking the key down means that one waker posts, however many come before the sleeper runs. */

@@ -21,6 +21,7 @@ enum wait_kind {
     WAIT_NOTHING,
     WAIT_CONTENT_LOCK, /* by buffer: for its exclusive holder */
     WAIT_READERS,      /* by buffer: for its shared holders */
+    WAIT_EDIT,         /* by buffer: for the end of an edit, with no wish for the lock */
     WAIT_PINS,         /* by buffer */
     WAIT_PARTITION_LOCK,
     WAIT_SYNC_LOCK, /* by file */
@@ -35,6 +36,11 @@ enum wait_kind {
 
 typedef AO_t wait_key;
 
+/* Added to a WAIT_CONTENT_LOCK key by those who do not simply want the exclusive lock. */
+#define WAIT_TO_SHARE ((wait_key) 1 << 40)
+#define WAIT_TO_UPGRADE ((wait_key) 1 << 41)
+#define WAIT_MODES (WAIT_TO_SHARE | WAIT_TO_UPGRADE)
+
 static inline wait_key
 wait_key_of(enum wait_kind kind, uint32_t id)
 {
@@ -44,7 +50,14 @@ wait_key_of(enum wait_kind kind, uint32_t id)
 static inline enum wait_kind
 wait_key_kind(wait_key key)
 {
-    return (enum wait_kind)(key >> 32);
+    return (enum wait_kind)(key >> 32 & UINT8_MAX);
+}
+
+/* Is it for something that a backend can hold from one call to the next? Only such waits can deadlock. */
+static inline bool
+wait_is_for_page(wait_key key)
+{
+    return wait_key_kind(key) >= WAIT_CONTENT_LOCK && wait_key_kind(key) <= WAIT_PINS;
 }
 
 /*
@@ -64,11 +77,14 @@ wait_net(uint64_t ms)
 
 struct waiter {
     const struct member *member;
-    wait_key key;
+    wait_key wanted;
+    wait_key key;   /* to sleep under: `wanted`, unless the caller changes it between steps */
+    wait_key shown; /* the key that it has announced since it last slept, or 0 */
     uint64_t deadline;
-    uint64_t asleep_since; /* 0 until the first sleep */
+    uint64_t look_again_at; /* the caller's: cuts the next sleep short */
+    uint64_t asleep_since;  /* 0 until the first sleep */
     unsigned spins_left;
-    bool announced;
+    bool in_line; /* its slot shows what it wants */
 };
 
 struct waiter wait_begin(const struct member *member, wait_key key, uint64_t deadline);
@@ -87,6 +103,16 @@ wake_slot(const struct member *self, uint32_t slot, wait_key key)
 {
     return wake_slot_for(self, slot, key, 0);
 }
+
+/* Has a sleeper sleep on under another key. One that is awake must find out for itself. */
+static inline void
+wait_redirect(const struct member *self, uint32_t slot, wait_key key, wait_key next)
+{
+    word_swap_if(&self->waits[slot], key, next);
+}
+
+/* Clears what a slot shows of a wait that its process never came back from. True if there was one. */
+bool wait_reclaim(const struct member *self, uint32_t slot);
 
 void wake_all(const struct member *self, wait_key key);
 /* Whatever they wait for. */

@@ -2,6 +2,8 @@
 #include "worker/calls.h"
 
 #include "bufmgr/drop.h"
+#include "bufmgr/edit_log.h"
+#include "bufmgr/file_end.h"
 #include "bufmgr/writeback.h"
 #include "storage/file_table.h"
 #include "storage/limits.h"
@@ -90,6 +92,8 @@ grow_to_size(struct bufmgr *self, const struct call *call, uint64_t most_bytes)
 {
     if (!storage_in_use(self->storage, call->file))
         return 0;
+    /* A backend may be stopped just after a commit. Under the claim we can settle its growth for it. */
+    word_raise(&entry_of(self, call)->bytes, edit_log_committed_size(self, call->file));
     return segments_grow(self->storage, call->file,
                          min_u64(word_load(&entry_of(self, call)->bytes), most_bytes), false);
 }
@@ -120,8 +124,13 @@ run_extend(void *context, struct call *call)
 {
     struct bufmgr *self = context;
 
-    if (!word_load(&call->phase))
+    if (!word_load(&call->phase)) {
+        int status = file_end_check_free(self, call);
+
+        if (status < 0)
+            return status;
         call->answer = bufmgr_blocks(self, entry_of(self, call));
+    }
     return lengthen(self, call, (call->answer + call->amount) << self->page_shift, true);
 }
 
@@ -132,22 +141,21 @@ run_truncate(void *context, struct call *call)
     struct bufmgr *self = context;
     struct file_entry *entry = entry_of(self, call);
     AO_t phase = word_load(&call->phase);
+    int status = phase ? 0 : drop_prepare_end(self, call, call->file);
 
+    if (status < 0)
+        return status;
     if (phase == PHASE_GROWING || (!phase && call->amount >= word_load(&entry->bytes)))
         return lengthen(self, call, call->amount, false);
     if (!phase) {
-        int status = drop_prepare(self, call, call->file, call->amount);
-
-        if (status < 0)
+        if ((status = drop_prepare(self, call, call->file, call->amount)) < 0)
             return status;
-        /* edit_log_freeze_all() may be about to repeat a commit that raised the size. */
-        if (!member_pool_open(self->member))
-            return member_fail_closed(self->member);
         call->answer = word_load(&entry->disk_bytes);
         word_store(&call->phase, PHASE_CUTTING);
     }
 
-    int status = segments_cut(self->storage, call->file, call->amount);
+    status = segments_cut(self->storage, call->file, call->amount);
+
     uint64_t reached = status == 0 ? call->amount : word_load(&entry->disk_bytes);
 
     /* A segmented file can fail with its last segments emptied. It then ends where they began. */

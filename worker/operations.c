@@ -23,11 +23,11 @@ const struct operation operations[OPERATIONS] = {
     [OP_CHECKPOINT] = {"checkpoint", QUEUE_FILES, CLAIM_CHECKPOINT_TURN, .run = run_checkpoint},
 
     [OP_GROW] = {"grow", QUEUE_PAGES, CLAIM_FILE, .syncs_segments = true, .run = run_grow},
-    [OP_EXTEND] = {"extend", QUEUE_PAGES, CLAIM_FILE, .syncs_segments = true, .needs_open_pool = true,
-                   .run = run_extend},
-    [OP_TRUNCATE] = {"truncate", QUEUE_PAGES, CLAIM_FILE, HOLD_PINS | HOLD_WRITES, .syncs_segments = true,
-                     .needs_open_pool = true, .run = run_truncate},
-    [OP_EVICT] = {"evict", QUEUE_PAGES, CLAIM_FILE, HOLD_PINS, .syncs_segments = true,
+    [OP_EXTEND] = {"extend", QUEUE_PAGES, CLAIM_FILE, HOLD_END, .syncs_segments = true,
+                   .needs_open_pool = true, .run = run_extend},
+    [OP_TRUNCATE] = {"truncate", QUEUE_PAGES, CLAIM_FILE, HOLD_PINS | HOLD_WRITES | HOLD_END,
+                     .syncs_segments = true, .needs_open_pool = true, .run = run_truncate},
+    [OP_EVICT] = {"evict", QUEUE_PAGES, CLAIM_FILE, HOLD_PINS | HOLD_END, .syncs_segments = true,
                   .needs_open_pool = true, .run = run_evict},
 
     /* These find out what to claim only as they run: see names.h. */

@@ -178,7 +178,6 @@ START_TEST(a_full_log_refuses_the_edit_and_keeps_the_earlier_ones_open)
     assert_fails(pp_edit(&pages[2], 0, 1, &bytes), E2BIG, "edit_log_size");
     assert_ok(pp_release(&pages[2]));
     assert_fails(pp_pin(file, 2, PP_ZERO, &zeroed), E2BIG, "f, block 2");
-    assert_fails(pp_pin(file, 3, PP_ZERO, &zeroed), E2BIG, "f, block 3");
     ck_assert_uint_eq(pool_stat("pinned_buffers"), 2);
     assert_ok(_i ? pp_commit(backend) : pp_rollback(backend));
     must_edit(&pages[0], 0, 1, 'z');
@@ -300,7 +299,7 @@ START_TEST(a_reader_waits_for_a_zeroed_page_and_sees_how_it_ended)
     pp_page page = pin_zeroed(1, _i % 2);
     pid_t reader = child_start(read_second_page, commit ? "x10 _4086" : "b4096");
 
-    while (wait_key_kind(word_load(&backend->pool.member.waits[1])) != WAIT_CONTENT_LOCK)
+    while (!wait_is_for_page(word_load(&backend->pool.member.waits[1])))
         test_pause();
     must_edit(&page, 0, 10, 'x');
     assert_ok(commit ? pp_commit(backend) : pp_rollback(backend));

@@ -118,7 +118,7 @@ START_TEST(peeking_waits_out_another_backend_s_edit)
     pp_view view;
 
     ck_assert_int_eq(pthread_create(&thread, NULL, peek_in_thread, &view), 0);
-    reader_await_wait(editor, reader_slot(me), WAIT_CONTENT_LOCK);
+    reader_await_wait(editor, reader_slot(me), WAIT_EDIT);
     assert_ok((_i ? pp_commit : pp_rollback)(editor.backend));
     ck_assert_int_eq(pthread_join(thread, NULL), 0);
     ck_assert(_i ? *(const char *) view.data == 'x' : pattern_matches(view.data, SMALL_PAGE, 0));

@@ -1,5 +1,6 @@
 /* test_backend_death.c - the ways in which a backend can go, alone or with others, and those that only seem
  * so. */
+#include "bufmgr/footprint.h"
 #include "shmem/spinlock.h"
 #include "tests/support/deaths.h"
 
@@ -167,10 +168,9 @@ hold_every_short_lock(pp_backend *own, pp_file *file)
         if (lwlock_own(bufmgr->member, &bufmgr->table.partitions[partition].lock,
                        wait_key_of(WAIT_PARTITION_LOCK, partition), NO_DEADLINE) < 0)
             return -1;
-    for (buffer_id buffer = 0; buffer < bufmgr->buffers; buffer++)
-        if (!spinlock_try(bufmgr->member, &bufmgr_descriptor(bufmgr, buffer)->state))
-            return -1;
-    return 0;
+    /* A process has one header lock at a time. This is the one that the next miss will want. */
+    footprint_note_header(bufmgr, 0);
+    return spinlock_try(bufmgr->member, &bufmgr_descriptor(bufmgr, 0)->state) ? 0 : -1;
 }
 
 START_TEST(spinlocks_and_table_locks_of_a_dead_backend_come_free)
@@ -327,14 +327,14 @@ START_TEST(a_stopped_backend_keeps_what_it_holds_and_holds_up_nothing_else)
 }
 END_TEST
 
-struct footprint {
+struct resources {
     long descriptors, pages;
 };
 
-static struct footprint
+static struct resources
 footprint_of(pid_t pid)
 {
-    struct footprint footprint = {0};
+    struct resources footprint = {0};
     char text[128];
 
     (void) snprintf(text, sizeof text, "/proc/%d/fd", pid);
@@ -378,7 +378,7 @@ attach_and_kill_a_poolful(void)
 
 START_TEST(killing_ten_times_max_backends_leaks_no_slot_descriptor_or_memory)
 {
-    struct footprint before[LAUNCHER_SLOT + 1];
+    struct resources before[LAUNCHER_SLOT + 1];
 
     first_block = 4;
     attach_and_kill_a_poolful();
@@ -389,7 +389,7 @@ START_TEST(killing_ten_times_max_backends_leaks_no_slot_descriptor_or_memory)
     while (backend_figure(backend, "backends_reclaimed") < 11 * (uint64_t) SMALL_BACKENDS)
         attach_and_kill_a_poolful();
     for (uint32_t slot = IO_WORKER_SLOT; slot <= LAUNCHER_SLOT; slot++) {
-        struct footprint after = footprint_of(slot_pid(backend, slot));
+        struct resources after = footprint_of(slot_pid(backend, slot));
 
         ck_assert_int_eq(after.descriptors, before[slot].descriptors);
         ck_assert_int_eq(after.pages, before[slot].pages);

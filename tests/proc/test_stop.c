@@ -4,6 +4,7 @@
 #include "tests/support/writing.h"
 
 #include "bufmgr/edit_log.h"
+#include "bufmgr/file_end.h"
 #include "bufmgr/open_file.h"
 #include "bufmgr/page.h"
 #include "proc/backend.h"
@@ -109,7 +110,8 @@ START_TEST(a_backend_that_halts_in_mid_commit_has_its_page_and_size_saved_or_nei
 
     assert_ok(page_acquire_blank(file, 1, PP_EXCLUSIVE, PIN_PAST_END, &buffer));
     memset(bufmgr_page(bufmgr, buffer), 'x', PAGE);
-    edit_grow_file(bufmgr, file->id, 2 * PAGE);
+    assert_ok(file_end_acquire(file, PP_EXCLUSIVE));
+    assert_ok(edit_grow_file(bufmgr, file->id, 2 * PAGE));
     if (_i)
         word_add(&bufmgr->log->commits, 2);
     pool_stop();

@@ -1,0 +1,160 @@
+/* commit.c - ends a backend's open edits. Each step can be taken again by whoever finds the backend dead. */
+#include "bufmgr/commit.h"
+
+#include "bufmgr/pin.h"
+
+enum {
+    FROZEN = 1
+};
+
+/* The size moves before any page is settled, so whoever sees a page's new bytes finds them inside the file.
+ */
+static void
+settle_end(struct bufmgr *self, buffer_id end, bool committed)
+{
+    AO_t *pending = &bufmgr_descriptor(self, end)->edits;
+
+    if (committed)
+        word_raise(&self->storage->files[bufmgr_file_of(self, end)].bytes, word_load(pending));
+    word_store(pending, 0);
+}
+
+static void
+settle_fresh_page(struct descriptor *descriptor, bool committed)
+{
+    /* Not if this was done before a death: the buffer may have been read into since. */
+    if (!(word_load(&descriptor->state) & BUFFER_ZEROING))
+        return;
+    if (committed)
+        version_settle(descriptor);
+    state_change(descriptor, committed ? BUFFER_VALID : 0, BUFFER_ZEROING | (committed ? 0 : BUFFER_DIRTY));
+}
+
+/* The version moves before the old bytes are given up (E1). Returns the shadow, or NO_BUFFER. */
+static ALWAYS_INLINE buffer_id
+settle_page(struct bufmgr *self, buffer_id buffer, bool committed)
+{
+    struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+    AO_t edits = AO_load(&descriptor->edits);
+
+    if (!committed && (edits & EDITS_ZEROED))
+        word_set(&descriptor->lock.word, LOCK_NOTE);
+    if (unlikely(edits & EDITS_FRESH))
+        settle_fresh_page(descriptor, committed);
+    else
+        version_settle(descriptor);
+    word_store(&descriptor->edits, 0);
+    wake_flagged(self->member, &descriptor->lock.word, LOCK_WATCHERS, wait_key_of(WAIT_EDIT, buffer));
+    return edits & EDITS_IN_SHADOW ? (buffer_id) edits : NO_BUFFER;
+}
+
+static ALWAYS_INLINE void
+settle_own(struct bufmgr *self, bool committed)
+{
+    const struct buffer_list *edited = &self->edited;
+
+    for (uint32_t i = 0; unlikely(self->grown_files > 0) && i < edited->count; i++) {
+        if (bufmgr_is_end(self, edited->buffers[i])) {
+            settle_end(self, edited->buffers[i], committed);
+            self->grown_files--;
+        }
+    }
+    for (uint32_t i = 0; i < edited->count; i++) {
+        buffer_id buffer = edited->buffers[i];
+
+        if (unlikely(bufmgr_is_end(self, buffer)))
+            continue;
+        if (!committed)
+            edit_log_undo_on(self, self->log, AO_load(&bufmgr_descriptor(self, buffer)->edits),
+                             bufmgr_page(self, buffer));
+
+        buffer_id shadow = settle_page(self, buffer, committed);
+
+        if (unlikely(shadow != NO_BUFFER)) {
+            pin_release(self, shadow);
+            evict_note_spare(self, shadow);
+        }
+    }
+    self->edited.count = 0;
+    word_store(&self->log->top, 0);
+}
+
+void
+commit_roll_back(struct bufmgr *self)
+{
+    member_count(self->member, COUNT_ROLLBACKS, self->edited.count > 0);
+    settle_own(self, false);
+}
+
+int
+commit_edits(struct bufmgr *self)
+{
+    struct edit_log *log = self->log;
+    AO_t commits = AO_load(&log->commits) & ~(AO_t) FROZEN;
+
+    if (edit_log_is_empty(log))
+        return 0;
+    if (unlikely(!lifeline_held(self->gate) || !word_swap_if(&log->commits, commits, commits + 2))) {
+        commit_roll_back(self);
+        return member_fail_closed(self->member);
+    }
+    settle_own(self, true);
+    member_count(self->member, COUNT_COMMITS, 1);
+    return 0;
+}
+
+/* The next descriptor from `first` on that has open edits of the slot's. */
+static buffer_id
+next_edited(const struct bufmgr *self, uint32_t slot, buffer_id first)
+{
+    buffer_id buffer = first;
+
+    for (; (buffer = footprint_next_pin(self, slot, buffer)) != NO_BUFFER; buffer++)
+        if (lwlock_owner(&bufmgr_descriptor(self, buffer)->lock) == slot + 1 &&
+            edit_is_open(bufmgr_descriptor(self, buffer)))
+            break;
+    return buffer;
+}
+
+/* The owner may have stopped before any step of an edit, or of a rollback. Returns how many edits there were.
+ */
+static uint32_t
+undo_for_dead(struct bufmgr *self, const struct edit_log *log, buffer_id buffer)
+{
+    struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+    AO_t edits = word_load(&descriptor->edits);
+
+    if (edits & EDITS_FRESH)
+        return 1;
+    version_unsettle(descriptor);
+    edit_mark_dirty(self, buffer);
+    edit_log_undo_on(self, log, edits, bufmgr_page(self, buffer));
+    return edits & EDITS_IN_SHADOW ? 1 : edit_record_at(log, (uint32_t) edits)->count;
+}
+
+/* Its shadows go afterwards, with the rest of its pins. */
+uint32_t
+commit_reclaim(struct bufmgr *self, uint32_t slot)
+{
+    struct edit_log *log = edit_log_of(self, slot);
+    bool committed = edit_log_is_committed(log);
+    uint32_t undone = 0;
+
+    if (edit_log_is_empty(log))
+        return 0;
+    for (buffer_id end = self->buffers; (end = next_edited(self, slot, end)) != NO_BUFFER; end++)
+        settle_end(self, end, committed);
+    for (buffer_id buffer = 0; (buffer = next_edited(self, slot, buffer)) != NO_BUFFER; buffer++) {
+        undone += committed ? 0 : undo_for_dead(self, log, buffer);
+        settle_page(self, buffer, committed);
+    }
+    word_store(&log->top, 0);
+    return undone;
+}
+
+void
+commit_freeze_all(struct bufmgr *self)
+{
+    for (uint32_t slot = 0; slot < self->member->max_backends; slot++)
+        word_set(&edit_log_of(self, slot)->commits, FROZEN);
+}

@@ -1,0 +1,206 @@
+/*
+ * deadlock.c - finds cycles of waits, with no lock and no timer.
+ *
+ * A backend marks itself blocked, with a full barrier, and then follows the waits from its own. So the last
+ * to join a cycle sees all of it. A blocked backend takes and releases nothing. If every member of a cycle
+ * shows the same blocking before and after we have read the cycle's edges, those all held at once, and none
+ * can end.
+ *
+ * The member with the highest rank gives up, and it is only ever itself that a backend chooses. One that
+ * finds a cycle and is not its victim wakes those who outrank it, to look for themselves.
+ */
+#include "bufmgr/deadlock.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/*
+ * A rank is one of these above a time, so the youngest transaction loses. A retry keeps the age of its first
+ * try, so in the end it is the oldest, and wins. A backend that is never to be chosen has rank 0.
+ */
+#define RANK_PLAIN ((AO_t) 1 << 62)
+#define RANK_TRANSACTION ((AO_t) 1 << 63)
+
+static struct slot *
+slot_at(const struct bufmgr *self, uint32_t slot)
+{
+    return &self->member->slots[slot];
+}
+
+static uint32_t
+list_holders(const struct bufmgr *self, uint32_t waiter, buffer_id buffer, AO_t kinds, uint16_t *blockers)
+{
+    uint32_t count = 0;
+
+    for (uint32_t slot = 0; slot < word_load(&self->member->roster->slots_used); slot++)
+        if (slot != waiter && holders_include(&self->holders, buffer, kinds, slot))
+            blockers[count++] = (uint16_t) slot;
+    return count;
+}
+
+uint32_t
+deadlock_find_blockers(const struct bufmgr *self, uint32_t slot, uint16_t blockers[MAX_BACKENDS])
+{
+    wait_key wanted = word_load(&slot_at(self, slot)->wanted);
+    buffer_id buffer = (buffer_id) wanted;
+
+    if (!wait_is_for_page(wanted))
+        return 0;
+    if (wait_key_kind(wanted) == WAIT_PINS)
+        return list_holders(self, slot, buffer, HOLDERS_PINS, blockers);
+
+    const struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+    AO_t word = word_load(&descriptor->lock.word);
+    uint32_t owner = word & OWNER_MASK;
+
+    if (owner == slot + 1)
+        return list_holders(self, slot, buffer, HOLDERS_SHARES, blockers);
+    /* These two have been woken, and are about to find their way clear. */
+    if (((wanted & WAIT_TO_UPGRADE) && !(word & LOCK_UPGRADING)) ||
+        (wait_key_kind(wanted) == WAIT_EDIT && !word_load(&descriptor->edits)))
+        return 0;
+    blockers[0] = (uint16_t) (owner - 1);
+    return owner != 0;
+}
+
+static bool
+outranks(const struct bufmgr *self, uint32_t slot, uint32_t other)
+{
+    AO_t rank = word_load(&slot_at(self, slot)->rank);
+    AO_t other_rank = word_load(&slot_at(self, other)->rank);
+
+    return rank > other_rank || (rank && rank == other_rank && slot > other);
+}
+
+/* Breadth first, from this backend. A node's parent is the node that waits for it. */
+struct search {
+    struct node {
+        uint16_t slot, parent;
+        uint32_t blockings;
+    } nodes[MAX_BACKENDS];
+    uint32_t count;
+    bool seen[MAX_BACKENDS];
+    uint16_t blockers[MAX_BACKENDS];
+};
+
+enum {
+    NO_CYCLE = -1
+};
+
+/* Returns the first node that waits for us. With `as_victim` it leaves out all who outrank us. */
+static int
+search_from_self(const struct bufmgr *self, struct search *search, bool as_victim)
+{
+    uint32_t me = self->member->slot;
+    int closing = NO_CYCLE;
+
+    memset(search->seen, false, self->member->max_backends);
+    search->nodes[0] = (struct node){.slot = (uint16_t) me};
+    search->count = 1;
+    for (uint32_t at = 0; at < search->count; at++) {
+        for (uint32_t i = deadlock_find_blockers(self, search->nodes[at].slot, search->blockers); i-- > 0;) {
+            uint16_t slot = search->blockers[i];
+            uint32_t blockings = (uint32_t) word_load(&slot_at(self, slot)->blockings);
+
+            if (slot == me) {
+                closing = closing == NO_CYCLE ? (int) at : closing;
+            } else if ((blockings & 1) && !search->seen[slot] && !(as_victim && outranks(self, slot, me))) {
+                search->seen[slot] = true;
+                search->nodes[search->count++] = (struct node){slot, (uint16_t) at, blockings};
+            }
+        }
+    }
+    return closing;
+}
+
+static bool
+waits_for(const struct bufmgr *self, struct search *search, uint32_t waiter, uint32_t holder)
+{
+    for (uint32_t i = deadlock_find_blockers(self, waiter, search->blockers); i-- > 0;)
+        if (search->blockers[i] == holder)
+            return true;
+    return false;
+}
+
+/* The search read each edge before it knew the holder to be blocked. So read them again, and then the counts.
+ */
+static bool
+confirm(const struct bufmgr *self, struct search *search, int closing)
+{
+    const struct node *nodes = search->nodes;
+    bool holds = waits_for(self, search, nodes[closing].slot, nodes[0].slot);
+
+    for (int at = closing; holds && at > 0; at = nodes[at].parent)
+        holds = waits_for(self, search, nodes[nodes[at].parent].slot, nodes[at].slot);
+    for (int at = closing; holds && at > 0; at = nodes[at].parent)
+        holds = (uint32_t) word_load(&slot_at(self, nodes[at].slot)->blockings) == nodes[at].blockings;
+    return holds;
+}
+
+static int
+give_up(struct bufmgr *self, const struct search *search, int closing)
+{
+    char what[160];
+    int holder = closing;
+
+    while (search->nodes[holder].parent > 0)
+        holder = search->nodes[holder].parent;
+    (void) snprintf(what, sizeof what, "deadlock: process %d holds it, and is waiting for this backend; %s",
+                    (int) word_load(&slot_at(self, search->nodes[holder].slot)->pid),
+                    self->transaction.open ? "roll back, and try again"
+                                           : "release your locks, and try again");
+    member_count(self->member, COUNT_DEADLOCKS, 1);
+    self->member->gives_way = true;
+    self->transaction.lost = self->transaction.open;
+    return fail_buffer(self, (buffer_id) word_load(&slot_at(self, self->member->slot)->wanted), EDEADLK,
+                       what);
+}
+
+static void
+wake_higher_ranks(const struct bufmgr *self, const struct search *search)
+{
+    for (uint32_t at = 1; at < search->count; at++) {
+        uint32_t slot = search->nodes[at].slot;
+        wait_key key = word_load(&self->member->waits[slot]);
+
+        if (outranks(self, slot, self->member->slot) && wait_is_for_page(key))
+            wake_slot(self->member, slot, key);
+    }
+}
+
+static AO_t
+own_rank(struct bufmgr *self)
+{
+    struct transaction *transaction = &self->transaction;
+    uint64_t since = word_load(&slot_at(self, self->member->slot)->waiting_since);
+
+    if (!transaction->open)
+        return self->member->settings.lock_timeout ? 0 : RANK_PLAIN | since;
+    if (!transaction->birth)
+        transaction->birth = since;
+    return RANK_TRANSACTION | transaction->birth;
+}
+
+int
+deadlock_check(void *context)
+{
+    struct bufmgr *self = context;
+    struct slot *own = slot_at(self, self->member->slot);
+    AO_t rank = own_rank(self);
+    struct search search;
+
+    self->member->gives_way = false;
+    word_store(&own->rank, rank);
+    word_add(&own->blockings, 1);
+    for (int closing; search_from_self(self, &search, false) != NO_CYCLE;) {
+        struct search below;
+
+        if (!rank || (closing = search_from_self(self, &below, true)) == NO_CYCLE) {
+            wake_higher_ranks(self, &search);
+            break;
+        }
+        if (confirm(self, &below, closing))
+            return give_up(self, &below, closing);
+    }
+    return 0;
+}

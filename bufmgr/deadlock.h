@@ -1,0 +1,16 @@
+/* deadlock.h - finds cycles among the backends that wait for pages, and for files' ends. */
+#ifndef BUFMGR_DEADLOCK_H
+#define BUFMGR_DEADLOCK_H
+
+#include "bufmgr/bufmgr.h"
+
+/*
+ * For the wait module, before each such sleep. Marks the backend blocked, which the caller undoes, and gives
+ * -EDEADLK if it is to break a cycle. `context` is its bufmgr.
+ */
+int deadlock_check(void *context);
+
+/* Lists the slots that hold what `slot` is waiting for, and returns their number. */
+uint32_t deadlock_find_blockers(const struct bufmgr *self, uint32_t slot, uint16_t blockers[MAX_BACKENDS]);
+
+#endif

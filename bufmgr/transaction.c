@@ -1,0 +1,153 @@
+/* transaction.c - keeps locks until a commit or a rollback. */
+#include "bufmgr/transaction.h"
+
+#include "bufmgr/commit.h"
+#include "bufmgr/page.h"
+
+#include <stdio.h>
+
+/* Editing may take as many again for shadows, which leaves half of the pool to everybody else. */
+enum {
+    POOL_SHARE = 4,
+    LEAST_PAGES = 8
+};
+
+int
+transaction_begin(struct bufmgr *self)
+{
+    if (self->transaction.open)
+        return fail(EBUSY, "this backend is in a transaction already");
+    if (!edit_log_is_empty(self->log))
+        return fail(EBUSY, "this backend has open edits; commit them or roll them back first");
+    self->transaction.open = true;
+    return 0;
+}
+
+int
+transaction_make_room(struct bufmgr *self, buffer_id buffer)
+{
+    struct transaction *transaction = &self->transaction;
+    uint32_t most = (uint32_t) max_u64(self->buffers / POOL_SHARE, LEAST_PAGES);
+    char what[128];
+
+    if (unlikely(transaction->pages == most) && !bufmgr_is_end(self, buffer) &&
+        !transaction_kept(self, buffer)) {
+        (void) snprintf(what, sizeof what,
+                        "a transaction may keep %u pages in this pool; split it, or raise shared_buffers",
+                        most);
+        return fail_buffer(self, buffer, E2BIG, what);
+    }
+
+    int status = buffer_list_make_room(&transaction->kept);
+
+    return status < 0 ? status : repeats_make_room(&self->repeats);
+}
+
+static int
+add_pin(struct bufmgr *self, buffer_id buffer)
+{
+    int status = transaction_make_room(self, buffer);
+
+    if (status < 0 || (status = pin_buffer(self, buffer)) < 0)
+        return status;
+    buffer_list_add(&self->transaction.kept, buffer);
+    self->transaction.pages += !bufmgr_is_end(self, buffer);
+    return 0;
+}
+
+int
+transaction_keep_slowly(struct bufmgr *self, buffer_id buffer, unsigned mode)
+{
+    unsigned kept = transaction_kept(self, buffer);
+
+    if (kept == mode || kept == PP_EXCLUSIVE)
+        return 0;
+
+    int status = kept ? 0 : add_pin(self, buffer);
+
+    if (status < 0)
+        return status;
+
+    struct repeat *repeat = repeats_probe(&self->repeats, buffer + 1);
+
+    repeat->kept = mode;
+    ++*(mode == PP_SHARED ? &repeat->shares : &repeat->exclusives);
+    if (kept)
+        content_unlock_shared(self, buffer);
+    return 0;
+}
+
+bool
+transaction_keeps_any_of(const struct bufmgr *self, file_id file)
+{
+    const struct buffer_list *kept = &self->transaction.kept;
+
+    for (uint32_t i = 0; i < kept->count; i++)
+        if (bufmgr_file_of(self, kept->buffers[i]) == file)
+            return true;
+    return false;
+}
+
+/*
+ * A pp_pwrite of a whole page does not read it, so its rollback leaves the buffer without contents. A handle
+ * that the program has taken on it since then must not go on showing the bytes that were undone.
+ */
+static void
+refill(struct bufmgr *self, buffer_id buffer)
+{
+    const struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+    struct pp_file *file = self->files;
+
+    if (bufmgr_is_end(self, buffer) || (word_load(&descriptor->state) & BUFFER_VALID) ||
+        edit_is_spoiled(descriptor))
+        return;
+    while (file->id != bufmgr_file_of(self, buffer))
+        file = file->next;
+    if (read_wait(file, buffer, 0) < 0)
+        word_set(&bufmgr_descriptor(self, buffer)->lock.word, LOCK_NOTE);
+}
+
+static void
+release_kept(struct bufmgr *self)
+{
+    struct transaction *transaction = &self->transaction;
+
+    for (uint32_t i = transaction->kept.count; i-- > 0;) {
+        buffer_id buffer = transaction->kept.buffers[i];
+        struct repeat *repeat = repeats_probe(&self->repeats, buffer + 1);
+        unsigned mode = repeat->kept;
+
+        repeat->kept = 0;
+        if (repeat->pins == 0)
+            repeats_remove(&self->repeats, repeat);
+        else
+            refill(self, buffer);
+        page_release(self, buffer, mode);
+    }
+    self->member->gives_way = false;
+    *transaction = (struct transaction){.birth = transaction->lost ? transaction->birth : 0,
+                                        .kept = {transaction->kept.buffers, 0, transaction->kept.capacity}};
+}
+
+int
+transaction_commit(struct bufmgr *self)
+{
+    if (self->transaction.spoiled) {
+        transaction_roll_back(self);
+        return fail(ECANCELED, "a write in this transaction failed, so it was rolled back");
+    }
+
+    int status = commit_edits(self);
+
+    self->transaction.lost = false;
+    release_kept(self);
+    return status;
+}
+
+void
+transaction_roll_back(struct bufmgr *self)
+{
+    commit_roll_back(self);
+    if (self->transaction.open)
+        release_kept(self);
+}
