@@ -309,8 +309,8 @@ START_TEST(the_work_of_a_killed_deputy_is_redone)
 
     process_end(deputy);
     await_that(intercept_hanging() == 3);
-    ck_assert(pool_log_has("io worker %d was killed by signal 9", deputy));
     intercept_cure();
+    await_that(pool_log_has("io worker %d was killed by signal 9", deputy));
     child_join(syncers[0]);
     child_join(syncers[1]);
     assert_ok(pp_detach(backend));
