@@ -1,7 +1,7 @@
 /* pages.c - the public calls on pages. */
 #include "api/entry.h"
 #include "bufmgr/commit.h"
-#include "storage/limits.h"
+#include "bufmgr/file_end.h"
 #include "storage/page_check.h"
 
 #include <string.h>
@@ -42,24 +42,31 @@ misuse(const struct held *held, const char *what)
     return fail_buffer(held->bufmgr, held->handle->buffer, EINVAL, what);
 }
 
+static int
+acquire_zeroed(pp_file *file, pp_block block, unsigned flags, buffer_id *buffer)
+{
+    struct bufmgr *self = file->bufmgr;
+    int status = entry_check_writable(file);
+
+    if (status == 0 && block < open_file_blocks(file))
+        status = page_check_limit(file, (block << self->page_shift) + 1);
+    if (status == 0 && (status = page_acquire_blank(file, block, flags, 0, buffer)) == 0)
+        memset(bufmgr_page(self, *buffer), 0, self->page_bytes);
+    return status;
+}
+
 /* With PP_ZERO or PP_HOLD. */
 static int
 acquire_specially(pp_file *file, pp_block block, unsigned flags, buffer_id *buffer)
 {
-    struct bufmgr *self = file->bufmgr;
-    int status = entry_check_hold("pp_pin", self, flags);
+    int status = entry_check_hold("pp_pin", file->bufmgr, flags);
 
     if (status < 0)
         return status;
-    if (flags & PP_ZERO) {
-        if ((status = entry_check_writable(file)) == 0 &&
-            (status = page_acquire_blank(file, block, flags, 0, buffer)) == 0)
-            memset(bufmgr_page(self, *buffer), 0, self->page_bytes);
-        return status;
-    }
-    if ((status = page_acquire(file, block, flags, 0, buffer)) == 0 &&
-        (status = transaction_keep(self, *buffer, content_mode(flags))) < 0)
-        page_release(self, *buffer, content_mode(flags));
+    do
+        status = flags & PP_ZERO ? acquire_zeroed(file, block, flags, buffer)
+                                 : page_acquire_and_keep(file, block, flags, 0, buffer);
+    while (unlikely(status < 0) && (status = file_end_confirm(file, flags, status)) == FILE_END_TRY_AGAIN);
     return status;
 }
 
@@ -169,8 +176,7 @@ pp_lock(pp_page *page, unsigned flags)
     return status == 0 && (flags & PP_HOLD) ? transaction_keep(self, buffer, content_mode(flags)) : status;
 }
 
-/* Before a handle gives up the exclusive lock. Inside a transaction, that keeps the lock of an edited page.
- */
+/* Before a handle gives up the exclusive lock. A transaction would keep that of an edited page. */
 static ALWAYS_INLINE int
 cancel_open_edit(const struct held *held)
 {
@@ -304,11 +310,26 @@ pp_view_valid(const pp_view *view)
     return view && view->opaque[0] && AO_load((const AO_t *) view->opaque[0]) == view->opaque[1];
 }
 
+/* For an edit that is near the end of the file, or near the limit on its length. */
+static int
+check_reach(struct pp_file *file, pp_block block, uint64_t end)
+{
+    int status;
+
+    do
+        status = end > open_file_bytes(file)
+                     ? fail_page(file->bufmgr, file->first_tag | block, ERANGE,
+                                 "the edit runs past the end of the file")
+                     : page_check_limit(file, max_u64(end, (block << file->bufmgr->page_shift) + 1));
+    while ((status = file_end_confirm(file, 0, status)) == FILE_END_TRY_AGAIN);
+    return status;
+}
+
 static ALWAYS_INLINE int
 check_edit(const struct held *held, pp_block block, size_t offset, size_t length)
 {
     const struct bufmgr *self = held->bufmgr;
-    const struct pp_file *file = held->handle->file;
+    struct pp_file *file = held->handle->file;
     size_t usable = self->page_bytes - (file->flags & PP_CHECKSUM ? PAGE_CHECKSUM_BYTES : 0);
     uint64_t end = (block << self->page_shift) + offset + length;
 
@@ -320,9 +341,10 @@ check_edit(const struct held *held, pp_block block, size_t offset, size_t length
         return misuse(held, "a PP_ZERO page that was rolled back can only be released");
     if (unlikely(offset > usable || length > usable - offset))
         return misuse(held, "the edit runs past the end of the page, or into its checksum");
-    if (unlikely(end > open_file_bytes(file)))
-        return fail_page(self, file->first_tag | block, ERANGE, "the edit runs past the end of the file");
-    return unlikely(end > word_load(&file->entry->limit)) ? limits_check(self->storage, file->id, end) : 0;
+    if (unlikely(end > word_load(&file->entry->bytes) ||
+                 (block + 1) << self->page_shift > word_load(&file->entry->limit)))
+        return check_reach(file, block, end);
+    return 0;
 }
 
 int

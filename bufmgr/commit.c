@@ -27,6 +27,8 @@ settle_fresh_page(struct descriptor *descriptor, bool committed)
         return;
     if (committed)
         version_settle(descriptor);
+    else
+        word_add(&descriptor->version, 2); /* it stays odd, but the editor's own views must end */
     state_change(descriptor, committed ? BUFFER_VALID : 0, BUFFER_ZEROING | (committed ? 0 : BUFFER_DIRTY));
 }
 

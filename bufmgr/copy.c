@@ -45,8 +45,7 @@ copy_page_out(struct pp_file *file, buffer_id buffer, struct span *span, char **
     return status;
 }
 
-/* Reads the next pages together, and copies them. -EAGAIN rather than wait for a lock with later ones pinned.
- */
+/* Reads the next pages together and copies them. -EAGAIN rather than wait with later ones pinned. */
 static int
 copy_run_out(struct pp_file *file, struct span *span, char **to, uint32_t most_pages)
 {
@@ -102,7 +101,7 @@ copy_out_and_keep(struct pp_file *file, char *to, size_t length, uint64_t offset
         int status = needs_end ? file_end_keep(file, PP_SHARED) : 0;
 
         if (status < 0 || (status = copy_span_out(file, &span, to)) < 0)
-            return status;
+            return transaction_explain_pin(file, span.offset >> file->bufmgr->page_shift, status);
         if (needs_end || span.offset == offset + length)
             return (ssize_t) (span.offset - offset);
     }
@@ -135,10 +134,9 @@ open_edit(struct pp_file *file, const struct span *span, buffer_id *buffer)
     if (length == self->page_bytes)
         return page_acquire_blank(file, block, PP_EXCLUSIVE, PIN_PAST_END, buffer);
 
-    int status = page_acquire(file, block, PP_EXCLUSIVE, PIN_PAST_END, buffer);
+    int status = page_acquire_and_keep(file, block, PP_EXCLUSIVE, PIN_PAST_END, buffer);
 
-    if (status == 0 && ((status = transaction_keep(self, *buffer, PP_EXCLUSIVE)) < 0 ||
-                        (status = edit_begin(self, *buffer, offset_in_page(self, span), length)) < 0))
+    if (status == 0 && (status = edit_begin(self, *buffer, offset_in_page(self, span), length)) < 0)
         page_release(self, *buffer, PP_EXCLUSIVE);
     return status;
 }
@@ -226,7 +224,7 @@ copy_in(struct pp_file *file, const char *from, size_t length, uint64_t offset)
     if (offset > LARGEST_FILE_BYTES || length > LARGEST_FILE_BYTES - offset)
         return fail_os(EFBIG, "cannot write to %s", open_file_name(file));
 
-    int status = length > 0 ? limits_check(self->storage, file->id, offset + length) : 0;
+    int status = length > 0 ? page_check_limit(file, offset + length) : 0;
 
     if (status < 0 || length == 0)
         return status;

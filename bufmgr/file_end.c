@@ -5,22 +5,23 @@
 #include "bufmgr/page.h"
 
 int
-file_end_acquire(struct pp_file *file, unsigned mode)
+file_end_acquire(struct pp_file *file, unsigned flags)
 {
     struct bufmgr *self = file->bufmgr;
     buffer_id end = bufmgr_end_of(self, file->id);
     int status = pin_buffer(self, end);
 
-    if (status == 0 && (status = content_lock(self, end, mode)) < 0)
+    if (status == 0 && (status = content_lock(self, end, flags)) < 0)
         pin_release(self, end);
     return status;
 }
 
 int
-file_end_keep(struct pp_file *file, unsigned mode)
+file_end_keep(struct pp_file *file, unsigned flags)
 {
     struct bufmgr *self = file->bufmgr;
     buffer_id end = bufmgr_end_of(self, file->id);
+    unsigned mode = content_mode(flags);
     unsigned kept = transaction_kept(self, end);
 
     if (kept == mode || kept == PP_EXCLUSIVE)
@@ -29,7 +30,7 @@ file_end_keep(struct pp_file *file, unsigned mode)
     /* The first look spares a truncate that is under way a needless -EBUSY. The second is what counts. */
     int status = call_await_holder(self->aio, file->id, HOLD_END);
 
-    if (status < 0 || (status = file_end_acquire(file, mode)) < 0)
+    if (status < 0 || (status = file_end_acquire(file, flags)) < 0)
         return status;
     status = call_await_holder(self->aio, file->id, HOLD_END);
     if (status == 0)
@@ -38,8 +39,18 @@ file_end_keep(struct pp_file *file, unsigned mode)
     return status;
 }
 
-/* The lock is taken only if it has to be waited for, so that a caller who is stopped holds up no other
- * extend. */
+int
+file_end_confirm(struct pp_file *file, unsigned flags, int status)
+{
+    struct bufmgr *self = file->bufmgr;
+
+    if (status != -ERANGE || !self->transaction.open || transaction_kept(self, bufmgr_end_of(self, file->id)))
+        return status;
+    status = file_end_keep(file, PP_SHARED | (flags & PP_NOWAIT));
+    return status < 0 ? status : FILE_END_TRY_AGAIN;
+}
+
+/* It takes the lock only if it has to wait for it, so a caller who is stopped holds up no other extend. */
 int
 file_end_extend(struct pp_file *file, uint32_t count)
 {
@@ -63,8 +74,7 @@ file_end_extend(struct pp_file *file, uint32_t count)
     return status;
 }
 
-/* If the caller has died, others may have taken the end since. Then the extend is dropped, as nobody wants
- * it. */
+/* If the caller has died, others may have taken the end since. The extend is then dropped. */
 int
 file_end_check_free(const struct bufmgr *self, const struct call *call)
 {

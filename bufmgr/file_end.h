@@ -13,10 +13,19 @@
 
 #include "bufmgr/open_file.h"
 
-/* Pins and locks it. page_release() undoes that. */
-int file_end_acquire(struct pp_file *file, unsigned mode);
+enum {
+    FILE_END_TRY_AGAIN = 1
+};
+
+/* Pins and locks it. page_release() undoes that. `flags` are a mode, and maybe PP_NOWAIT. */
+int file_end_acquire(struct pp_file *file, unsigned flags);
 /* In a transaction. */
-int file_end_keep(struct pp_file *file, unsigned mode);
+int file_end_keep(struct pp_file *file, unsigned flags);
+/*
+ * Passes on the status of a pin or an edit. But -ERANGE tells a transaction where the file ends, so it has to
+ * keep the end first. The file may grow before it has that, and the answer is then FILE_END_TRY_AGAIN.
+ */
+int file_end_confirm(struct pp_file *file, unsigned flags, int status);
 
 /* Has a worker extend the file, once no other backend holds its end. */
 int file_end_extend(struct pp_file *file, uint32_t count);

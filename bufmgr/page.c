@@ -2,6 +2,7 @@
 #include "bufmgr/page.h"
 
 #include "bufmgr/edit_log.h"
+#include "storage/limits.h"
 
 int
 page_acquire_slowly(struct pp_file *file, pp_block block, unsigned flags, unsigned pin_flags,
@@ -14,6 +15,19 @@ page_acquire_slowly(struct pp_file *file, pp_block block, unsigned flags, unsign
     status = content_lock(file->bufmgr, *buffer, flags);
     if (status < 0)
         pin_release(file->bufmgr, *buffer);
+    return status;
+}
+
+int
+page_acquire_and_keep(struct pp_file *file, pp_block block, unsigned flags, unsigned pin_flags,
+                      buffer_id *buffer)
+{
+    int status = page_acquire(file, block, flags, pin_flags, buffer);
+
+    if (status < 0)
+        return transaction_explain_pin(file, block, status);
+    if ((status = transaction_keep(file->bufmgr, *buffer, content_mode(flags))) < 0)
+        page_release(file->bufmgr, *buffer, content_mode(flags));
     return status;
 }
 
@@ -42,11 +56,20 @@ page_acquire_blank(struct pp_file *file, pp_block block, unsigned flags, unsigne
     int status = pin_block(file, block, pin_flags, NULL, buffer);
 
     if (status < 0)
-        return status;
+        return transaction_explain_pin(file, block, status);
     status = lock_and_blank(file->bufmgr, *buffer, flags);
     if (status < 0)
         pin_release(file->bufmgr, *buffer);
     return status;
+}
+
+int
+page_check_limit(const struct pp_file *file, uint64_t end)
+{
+    const struct bufmgr *self = file->bufmgr;
+    uint64_t written = min_u64(round_up(end, self->page_bytes), open_file_bytes(file));
+
+    return limits_check(self->storage, file->id, max_u64(end, written));
 }
 
 int

@@ -43,9 +43,15 @@ page_release(struct bufmgr *self, buffer_id buffer, unsigned mode)
     pin_release(self, buffer);
 }
 
+/* page_acquire() with a lock, which a transaction keeps. */
+int page_acquire_and_keep(struct pp_file *file, pp_block block, unsigned flags, unsigned pin_flags,
+                          buffer_id *buffer);
 /* Pins and locks a page without reading it, and opens an edit of all of it. A transaction keeps it. */
 int page_acquire_blank(struct pp_file *file, pp_block block, unsigned flags, unsigned pin_flags,
                        buffer_id *buffer);
+
+/* -EFBIG unless a change that ends at `end` can be written, with all that the file has of that page. */
+int page_check_limit(const struct pp_file *file, uint64_t end);
 
 /* Finds the page, and a version under which its bytes are whole. */
 int page_peek_slowly(struct pp_file *file, pp_block block, buffer_id *buffer, AO_t *version);

@@ -2,6 +2,7 @@
 #include "bufmgr/stream.h"
 
 #include "bufmgr/content.h"
+#include "bufmgr/file_end.h"
 #include "bufmgr/lookahead.h"
 #include "bufmgr/transaction.h"
 
@@ -346,12 +347,24 @@ can_be_tried_again(int status)
            status == -ENOMEM || status == -E2BIG;
 }
 
+/* For PP_HOLD. */
+static int
+look_ahead_to_keep(struct pp_stream *stream, pp_block head)
+{
+    int status;
+
+    do
+        status = file_end_confirm(stream->file, 0, look_ahead(stream));
+    while (status == FILE_END_TRY_AGAIN);
+    return transaction_explain_pin(stream->file, head, status);
+}
+
 static int
 take_queued(struct pp_stream *stream, struct stream_entry *entry)
 {
     struct bufmgr *self = stream->bufmgr;
     unsigned lock = stream->flags & (PP_SHARED | PP_EXCLUSIVE);
-    int status = look_ahead(stream);
+    int status = stream->flags & PP_HOLD ? look_ahead_to_keep(stream, entry->block) : look_ahead(stream);
 
     if (status < 0) {
         stream->distance = 1;
@@ -381,6 +394,17 @@ stream_next(struct pp_stream *stream, struct stream_entry *entry, void **extra)
 {
     bool fast = !(stream->flags & PP_HOLD) && stream->distance == 1 && stream->counted_pins == 0;
 
+    /* A scan to the end reads the size too. What it found before this transaction kept that does not count.
+     */
+    if (unlikely(stream->flags & PP_HOLD) && !stream->source.next && stream->source.count == PP_END) {
+        int status = file_end_keep(stream->file, PP_SHARED);
+
+        if (status < 0) {
+            entry->block = stream->source.first + stream->range_done - (stream->named - stream->head);
+            return status;
+        }
+        stream->ended = false;
+    }
     name_blocks(stream, fast ? stream->streak : stream->distance);
     if (stream->head == stream->named)
         return 0;

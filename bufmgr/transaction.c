@@ -23,24 +23,39 @@ transaction_begin(struct bufmgr *self)
     return 0;
 }
 
+static bool
+is_full(const struct bufmgr *self)
+{
+    return self->transaction.pages == max_u64(self->buffers / POOL_SHARE, LEAST_PAGES);
+}
+
+static int
+refuse_page(const struct bufmgr *self, page_tag tag)
+{
+    char what[128];
+
+    (void) snprintf(what, sizeof what,
+                    "a transaction may keep %u pages in this pool; split it, or raise shared_buffers",
+                    self->transaction.pages);
+    return fail_page(self, tag, E2BIG, what);
+}
+
 int
 transaction_make_room(struct bufmgr *self, buffer_id buffer)
 {
-    struct transaction *transaction = &self->transaction;
-    uint32_t most = (uint32_t) max_u64(self->buffers / POOL_SHARE, LEAST_PAGES);
-    char what[128];
+    if (unlikely(is_full(self)) && !bufmgr_is_end(self, buffer) && !transaction_kept(self, buffer))
+        return refuse_page(self, word_load(&bufmgr_descriptor(self, buffer)->tag));
 
-    if (unlikely(transaction->pages == most) && !bufmgr_is_end(self, buffer) &&
-        !transaction_kept(self, buffer)) {
-        (void) snprintf(what, sizeof what,
-                        "a transaction may keep %u pages in this pool; split it, or raise shared_buffers",
-                        most);
-        return fail_buffer(self, buffer, E2BIG, what);
-    }
-
-    int status = buffer_list_make_room(&transaction->kept);
+    int status = buffer_list_make_room(&self->transaction.kept);
 
     return status < 0 ? status : repeats_make_room(&self->repeats);
+}
+
+int
+transaction_explain_pin(const struct pp_file *file, pp_block block, int status)
+{
+    return status == -ENOBUFS && is_full(file->bufmgr) ? refuse_page(file->bufmgr, file->first_tag | block)
+                                                       : status;
 }
 
 static int
@@ -74,6 +89,9 @@ transaction_keep_slowly(struct bufmgr *self, buffer_id buffer, unsigned mode)
     ++*(mode == PP_SHARED ? &repeat->shares : &repeat->exclusives);
     if (kept)
         content_unlock_shared(self, buffer);
+    /* The caller's lock may be the exclusive one, and shared memory must show ours before that goes. */
+    if (mode == PP_SHARED && !content_is_shared_by_me(self, buffer))
+        word_set(&self->holder.stripe[buffer], self->holder.share);
     return 0;
 }
 
@@ -90,7 +108,9 @@ transaction_keeps_any_of(const struct bufmgr *self, file_id file)
 
 /*
  * A pp_pwrite of a whole page does not read it, so its rollback leaves the buffer without contents. A handle
- * that the program has taken on it since then must not go on showing the bytes that were undone.
+ * that the program has taken on it since then must not go on showing the bytes that were undone. After
+ * PP_ZERO only a shared one needs the read: an exclusive one can only be released, and pp_lock reads by
+ * itself.
  */
 static void
 refill(struct bufmgr *self, buffer_id buffer)
@@ -99,7 +119,7 @@ refill(struct bufmgr *self, buffer_id buffer)
     struct pp_file *file = self->files;
 
     if (bufmgr_is_end(self, buffer) || (word_load(&descriptor->state) & BUFFER_VALID) ||
-        edit_is_spoiled(descriptor))
+        (edit_is_spoiled(descriptor) && !content_is_shared_by_me(self, buffer)))
         return;
     while (file->id != bufmgr_file_of(self, buffer))
         file = file->next;

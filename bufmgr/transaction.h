@@ -7,20 +7,24 @@
 #ifndef BUFMGR_TRANSACTION_H
 #define BUFMGR_TRANSACTION_H
 
-#include "bufmgr/bufmgr.h"
+#include "bufmgr/open_file.h"
 
 int transaction_begin(struct bufmgr *self);
-/* These end the transaction, if there is one, and the open edits. An error means that those were rolled back.
- */
+/* These end the open edits, and any transaction. An error means that they were rolled back. */
 int transaction_commit(struct bufmgr *self);
 void transaction_roll_back(struct bufmgr *self);
 
 /* After this, keeping that buffer cannot fail. */
 int transaction_make_room(struct bufmgr *self, buffer_id buffer);
 int transaction_keep_slowly(struct bufmgr *self, buffer_id buffer, unsigned mode);
-
-/* If there is a transaction, it too holds the buffer from now on, which the caller has locked in that mode.
+/*
+ * For the status of pinning a page that was to be kept. In a small pool, a full transaction and its shadows
+ * can have every buffer. Then one page more is -E2BIG as it always is, and not -ENOBUFS, which invites a
+ * retry.
  */
+int transaction_explain_pin(const struct pp_file *file, pp_block block, int status);
+
+/* Any transaction holds the buffer too from now on. The caller has locked it in that mode, or a stronger. */
 static inline int
 transaction_keep(struct bufmgr *self, buffer_id buffer, unsigned mode)
 {
