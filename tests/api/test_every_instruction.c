@@ -93,11 +93,17 @@ release(struct party *party)
 }
 
 static void
-commit_and_release(struct party *party)
+commit(struct party *party)
 {
     commits_begun(1);
     require(pp_commit(party->backend) == 0);
     commits_acknowledged(1);
+}
+
+static void
+commit_and_release(struct party *party)
+{
+    commit(party);
     release(party);
 }
 
@@ -198,6 +204,52 @@ write_past_the_end(struct party *victim)
 }
 
 static void
+write_new_bytes(pp_file *file, size_t length, uint64_t offset)
+{
+    require(pp_pwrite(file, new_bytes, length, offset) == (ssize_t) length);
+}
+
+/*
+ * Over both files: a kept read, a page with a record, one with a record and then a shadow, an append, and a
+ * whole page past a hole. The log holds one page.
+ */
+static void
+open_transaction(struct party *victim)
+{
+    char byte;
+
+    require(pp_begin(victim->backend, 0) == 0);
+    require(pp_pread(victim->data, &byte, 1, 2 * SMALL_PAGE) == 1);
+    write_new_bytes(victim->data, EDIT_BYTES, EDIT_AT);
+    write_new_bytes(victim->data, EDIT_BYTES, SMALL_PAGE + EDIT_AT);
+    write_new_bytes(victim->data, SMALL_PAGE, SMALL_PAGE);
+    require(pp_append(victim->data, new_bytes, PARTIAL_BYTES, NULL) == 0);
+    write_new_bytes(victim->second, SMALL_PAGE, DATA_BYTES + SMALL_PAGE);
+}
+
+static void
+prepare_transaction(struct party *victim)
+{
+    fill_new_bytes(victim);
+    open_transaction(victim);
+    require(backend_figure(victim->backend, "pinned_buffers") == 6); /* five pages and the shadow */
+}
+
+static void
+roll_back_transaction(struct party *victim)
+{
+    require(pp_rollback(victim->backend) == 0);
+}
+
+static void
+load_pages_for_transaction(struct party *victim)
+{
+    fill_new_bytes(victim);
+    load_two_pages(victim);
+    load(victim, 2);
+}
+
+static void
 load_second_page(struct party *party)
 {
     load(party, 1);
@@ -257,21 +309,23 @@ detach(struct party *victim)
     require(pp_detach(victim->backend) == 0);
 }
 
-#define EDIT_OF(block)                                                                                       \
-    {                                                                                                        \
-        1, (block) *SMALL_PAGE + EDIT_AT, EDIT_BYTES, NEW_BYTE                                               \
-    }
-#define ZEROING                                                                                              \
-    {                                                                                                        \
-        1, 0, SMALL_PAGE, 0                                                                                  \
-    }
+/* clang-format off */
+#define FILL(commit, offset, length, byte) {commit, offset, length, byte, .in_second = false}
+#define EDIT_OF(block) FILL(1, (block) * SMALL_PAGE + EDIT_AT, EDIT_BYTES, NEW_BYTE)
+#define ZEROING FILL(1, 0, SMALL_PAGE, 0)
+#define TRANSACTION \
+    .setting = "edit_log_size=1", \
+    .changes = {EDIT_OF(0), FILL(1, SMALL_PAGE, SMALL_PAGE, NEW_BYTE), \
+                FILL(1, DATA_BYTES, PARTIAL_BYTES, NEW_BYTE), \
+                {1, DATA_BYTES + SMALL_PAGE, SMALL_PAGE, NEW_BYTE, .in_second = true}}
+/* clang-format on */
 
 static const struct kill_path paths[] = {
     {"a hit", load_two_pages, .run = read_first_page, .figure = "hits"},
     {"a two-page edit and commit", load_two_pages, .run = edit_two_pages_and_commit,
      .changes = {EDIT_OF(0), EDIT_OF(1)}, .figure = "commits"},
     {"a commit of three edits", open_three_edits, .run = commit_and_release,
-     .changes = {EDIT_OF(0), EDIT_OF(1), {1, EDIT_AT + EDIT_BYTES / 2, EDIT_BYTES, NEW_BYTE}}},
+     .changes = {EDIT_OF(0), EDIT_OF(1), FILL(1, EDIT_AT + EDIT_BYTES / 2, EDIT_BYTES, NEW_BYTE)}},
     {"a rollback", open_three_edits, .run = roll_back, .figure = "rollbacks"},
     {"hand-over to a reader", edit_first_page, .run = commit_and_release, .changes = {EDIT_OF(0)},
      .waiter_lock = PP_SHARED},
@@ -284,8 +338,19 @@ static const struct kill_path paths[] = {
      .figure = "evictions"},
     {"a rollback of PP_ZERO", zero_two_pages, .run = roll_back, .figure = "rollbacks"},
     {"pp_pwrite past the end", fill_new_bytes, .run = write_past_the_end,
-     .changes = {{1, DATA_BYTES + SMALL_PAGE, SMALL_PAGE, NEW_BYTE},
-                 {2, DATA_BYTES + 2 * SMALL_PAGE, PARTIAL_BYTES, NEW_BYTE}}},
+     .changes = {FILL(1, DATA_BYTES + SMALL_PAGE, SMALL_PAGE, NEW_BYTE),
+                 FILL(2, DATA_BYTES + 2 * SMALL_PAGE, PARTIAL_BYTES, NEW_BYTE)}},
+    {"a commit that a flush has seen", edit_first_page, .run = commit, .changes = {EDIT_OF(0)},
+     .flushes_before_the_kill = true},
+    {"a transaction's changes", load_pages_for_transaction, .run = open_transaction, TRANSACTION,
+     .figure = "evictions"},
+    {"a transaction's commit", prepare_transaction, .run = commit, TRANSACTION, .figure = "commits"},
+    {"a transaction's commit, and a flush", prepare_transaction, .run = commit, TRANSACTION,
+     .flushes_before_the_kill = true},
+    {"a transaction's rollback", prepare_transaction, .run = roll_back_transaction, TRANSACTION,
+     .figure = "rollbacks"},
+    {"a transaction's rollback, and a flush", prepare_transaction, .run = roll_back_transaction, TRANSACTION,
+     .flushes_before_the_kill = true},
     {"a miss with eviction", .run = read_first_page, .figure = "evictions", .modes = SYNC | SYNC_DIRECT},
     {"a miss that evicts a dirty page", load_last_page, leave_only_a_dirty_buffer, read_second_page,
      .changes = {EDIT_OF(0)}, .figure = "writes", .modes = WORKER},
@@ -295,7 +360,7 @@ static const struct kill_path paths[] = {
      .figure = "foreign_completions", .modes = SYNC | WORKER | URING | URING_DIRECT},
     {"a stream", load_second_page, .run = stream_four_pages, .figure = "reads",
      .modes = SYNC | WORKER_DIRECT | URING_DIRECT},
-    {"a truncate", load_two_pages, .run = truncate_file, .changes = {{1, CUT_AT, 0, 0}}, .modes = WORKER},
+    {"a truncate", load_two_pages, .run = truncate_file, .changes = {FILL(1, CUT_AT, 0, 0)}, .modes = WORKER},
     {"open and close", .run = open_and_close, .figure = "io_waits", .modes = WORKER},
     {"attach", .run = attach, .figure = "backends", .starts_detached = true},
     {"detach with open edits", open_three_edits, .run = detach},

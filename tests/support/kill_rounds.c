@@ -128,15 +128,39 @@ report_problem(void *arg, const char *problem)
     round_failed(problem);
 }
 
+static const char *const file_names[] = {"data", "second"};
+
+static unsigned
+files_in_use(void)
+{
+    for (const struct change *change = path->changes; change < path->changes + MOST_CHANGES; change++)
+        if (change->in_second)
+            return 2;
+    return 1;
+}
+
+static pp_file **
+file_of(struct party *party, unsigned file)
+{
+    return file ? &party->second : &party->data;
+}
+
 static void
-imagine(struct image *image, unsigned commits)
+open_files(struct party *party)
+{
+    for (unsigned file = 0; file < files_in_use(); file++)
+        require(pp_open(party->backend, file_names[file], path->open_flags, file_of(party, file)) == 0);
+}
+
+static void
+imagine(struct image *image, unsigned file, unsigned commits)
 {
     memset(image, 0, sizeof *image);
     image->length = DATA_BYTES;
     for (pp_block block = 0; block < DATA_BLOCKS; block++)
         pattern_fill(image->bytes + block * SMALL_PAGE, SMALL_PAGE, block);
     for (const struct change *change = path->changes; change < path->changes + MOST_CHANGES; change++) {
-        if (change->commit == 0 || change->commit > commits)
+        if (change->commit == 0 || change->commit > commits || change->in_second != file)
             continue;
         memset(image->bytes + change->offset, change->byte, change->length);
         image->length =
@@ -144,36 +168,84 @@ imagine(struct image *image, unsigned commits)
     }
 }
 
-static bool
-is_image(const struct image *image, const unsigned char *bytes, ssize_t length)
+/* These two are like pread() of the whole file. */
+typedef ssize_t look_fn(unsigned file, unsigned char *bytes);
+
+static ssize_t
+look_in_pool(unsigned file, unsigned char *bytes)
 {
-    return length == (ssize_t) image->length && memcmp(bytes, image->bytes, image->length) == 0;
+    return pp_pread(*file_of(&survivor, file), bytes, MOST_BYTES, 0);
 }
 
-/* The pool, the waiter and then the disk must all show the same commits. Puts the file back as it was. */
+static ssize_t
+look_on_disk(unsigned file, unsigned char *bytes)
+{
+    int fd = open(file_names[file], O_RDONLY | O_CLOEXEC);
+    ssize_t length = pread(fd, bytes, MOST_BYTES, 0);
+
+    close(fd);
+    return length;
+}
+
+static bool
+shows_commits(look_fn *look, unsigned commits)
+{
+    static struct image image;
+    static unsigned char found[MOST_BYTES];
+
+    for (unsigned file = 0; file < files_in_use(); file++) {
+        imagine(&image, file, commits);
+        if (look(file, found) != (ssize_t) image.length || memcmp(found, image.bytes, image.length) != 0)
+            return false;
+    }
+    return true;
+}
+
+static unsigned
+count_commits(look_fn *look)
+{
+    unsigned commits = (unsigned) word_load(&board->acknowledged);
+
+    for (; !shows_commits(look, commits); commits++)
+        if (commits >= word_load(&board->begun))
+            round_failed("the data is not that of any commit that may have been the last");
+    return commits;
+}
+
+/* The victim is stopped, so what reaches the disk is exactly what it has committed, whether it knows or not.
+ */
+static void
+flush_and_note_commits(void)
+{
+    for (unsigned file = 0; file < files_in_use(); file++)
+        require(pp_flush(*file_of(&survivor, file)) == 0);
+
+    unsigned commits = count_commits(look_on_disk);
+
+    commits_begun(commits);
+    commits_acknowledged(commits);
+}
+
+/* The pool, the waiter and then the disk must all show the same commits. Puts the files back as they were. */
 static void
 check_data(void)
 {
     static struct image image;
-    static unsigned char found[MOST_BYTES];
-    unsigned commits = (unsigned) word_load(&board->acknowledged);
-    ssize_t length = pp_pread(survivor.data, found, sizeof found, 0);
+    unsigned commits = count_commits(look_in_pool);
 
-    for (imagine(&image, commits); !is_image(&image, found, length); imagine(&image, ++commits))
-        if (commits >= word_load(&board->begun))
-            round_failed("the data is not that of any commit that may have been the last");
+    imagine(&image, 0, commits);
     require(!path->waiter_lock || memcmp(board->seen_by_waiter, image.bytes, SMALL_PAGE) == 0);
-    require(pp_evict(survivor.data) == 0);
+    for (unsigned file = 0; file < files_in_use(); file++)
+        require(pp_evict(*file_of(&survivor, file)) == 0);
+    require(shows_commits(look_on_disk, commits));
+    imagine(&image, 0, 0);
+    for (unsigned file = 0; commits > 0 && file < files_in_use(); file++) {
+        int fd = open(file_names[file], O_WRONLY | O_CLOEXEC);
 
-    int fd = open("data", O_RDWR | O_CLOEXEC);
-
-    require(is_image(&image, found, pread(fd, found, sizeof found, 0)));
-    if (commits > 0) {
-        imagine(&image, 0);
         require(pwrite(fd, image.bytes, DATA_BYTES, 0) == DATA_BYTES && ftruncate(fd, DATA_BYTES) == 0);
-        require(pp_evict(survivor.data) == 0);
+        close(fd);
+        require(pp_evict(*file_of(&survivor, file)) == 0);
     }
-    close(fd);
 }
 
 static void
@@ -262,7 +334,7 @@ join_pool(struct party *party, uint32_t slot)
 
     require(protocol_order(&conversation, test_dir(), ORDER_ATTACH) == 0 && conversation.slot == slot);
     require(backend_start(&conversation, &survivor.backend->pool, &party->backend) == 0);
-    require(pp_open(party->backend, "data", 0, &party->data) == 0);
+    open_files(party);
 }
 
 static int
@@ -322,6 +394,8 @@ end_round(void)
 {
     int status;
 
+    if (path->flushes_before_the_kill)
+        flush_and_note_commits();
     require(kill(stepper.child, SIGKILL) == 0 && waitpid(stepper.child, &status, 0) == stepper.child);
     require(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
     if (path->modes)
@@ -388,7 +462,7 @@ be_survivor(pp_backend *backend, int index, void *arg)
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = report_hang}, NULL);
     survivor.backend = backend;
     stepper.on_call = wake_victim;
-    require(pp_open(backend, "data", 0, &survivor.data) == 0);
+    open_files(&survivor);
     require(pp_open(backend, "filler", 0, &survivor.filler) == 0);
     for (uint32_t slot = VICTIM_SLOT; slot < PARTIES; slot++)
         await_that(slot_pid(backend, slot) != 0);
@@ -421,9 +495,10 @@ kill_along(const struct kill_path *chosen, const struct io_mode *mode)
     test_process = getpid();
     (void) snprintf(title, sizeof title, "%s (%s, %s)", path->name, strchr(used.method, '=') + 1,
                     used.direct);
-    pattern_file("data", SMALL_PAGE, 0, DATA_BLOCKS);
+    for (unsigned file = 0; file < files_in_use(); file++)
+        pattern_file(file_names[file], SMALL_PAGE, 0, DATA_BLOCKS);
     zero_file("filler", SMALL_POOL_PAGES);
     stay_on_this_processor();
-    assert_ok(pp_run(test_dir(), SMALL_POOL("io_max_concurrency=4", used.method, used.direct), PARTIES,
-                     be_survivor, NULL));
+    assert_ok(pp_run(test_dir(), SMALL_POOL("io_max_concurrency=4", used.method, used.direct, path->setting),
+                     PARTIES, be_survivor, NULL));
 }
