@@ -66,6 +66,8 @@ struct bufmgr {
     struct buffer_list edited;
     uint32_t grown_files; /* among those */
     struct transaction transaction;
+    uint32_t lost_to; /* slot + 1 of the backend that waited for it in its last deadlock, until it retries */
+    uint64_t winner_waits_since;
     struct pp_file *files;
     struct pp_stream *streams;
     uint32_t stream_count;

@@ -105,15 +105,18 @@ commit_edits(struct bufmgr *self)
     return 0;
 }
 
-/* The next descriptor from `first` on that has open edits of the slot's. */
+/*
+ * The next descriptor from `first` on that has open edits of the slot's. The owner is read last. If the slot
+ * was only waiting for readers, one of them can take the word from it and open an edit while we look.
+ */
 static buffer_id
 next_edited(const struct bufmgr *self, uint32_t slot, buffer_id first)
 {
     buffer_id buffer = first;
 
     for (; (buffer = footprint_next_pin(self, slot, buffer)) != NO_BUFFER; buffer++)
-        if (lwlock_owner(&bufmgr_descriptor(self, buffer)->lock) == slot + 1 &&
-            edit_is_open(bufmgr_descriptor(self, buffer)))
+        if (word_load(&bufmgr_descriptor(self, buffer)->edits) &&
+            lwlock_owner(&bufmgr_descriptor(self, buffer)->lock) == slot + 1)
             break;
     return buffer;
 }

@@ -38,13 +38,25 @@ others_pin(const struct bufmgr *self, buffer_id buffer)
     return holders_any(&self->holders, buffer, HOLDERS_PINS, &self->holder);
 }
 
-static bool
-become_pin_waiter(const struct bufmgr *self, struct lwlock *lock)
+/*
+ * The lock word has room for one pin waiter. A second makes a cycle with it, as each pins the page. If either
+ * is a transaction the second waits without the place, for the search for deadlocks to choose between them.
+ */
+static int
+become_pin_waiter(const struct bufmgr *self, buffer_id buffer)
 {
-    for (AO_t word; !((word = word_load(&lock->word)) & LOCK_PIN_WAITER);)
-        if (word_swap_if(&lock->word, word, word | (AO_t) (self->member->slot + 1) << LOCK_PIN_WAITER_SHIFT))
-            return true;
-    return false;
+    struct lwlock *lock = &bufmgr_descriptor(self, buffer)->lock;
+    uint32_t name = self->member->slot + 1;
+    AO_t place =
+        (AO_t) name << LOCK_PIN_WAITER_SHIFT | (self->transaction.open ? LOCK_PIN_WAITER_IN_TRANSACTION : 0);
+    AO_t word;
+
+    while (!lwlock_pin_waiter(word = word_load(&lock->word)))
+        word_swap_if(&lock->word, word, word | place);
+    if (lwlock_pin_waiter(word) == name || ((word | place) & LOCK_PIN_WAITER_IN_TRANSACTION))
+        return 0;
+    member_count(self->member, COUNT_DEADLOCKS, 1);
+    return fail_buffer(self, buffer, EDEADLK, "another backend is already waiting for PP_CLEANUP");
 }
 
 static int
@@ -53,7 +65,7 @@ await_pins(struct bufmgr *self, buffer_id buffer, uint64_t deadline)
     struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_PINS, buffer), deadline);
     int status = 0;
 
-    while (status == 0 && others_pin(self, buffer))
+    while (status == 0 && (status = become_pin_waiter(self, buffer)) == 0 && others_pin(self, buffer))
         status = wait_step(&waiter, NULL, 0);
     wait_end(&waiter);
     return status;
@@ -68,24 +80,18 @@ lock_for_cleanup(struct bufmgr *self, buffer_id buffer, uint64_t deadline)
 {
     struct lwlock *lock = &bufmgr_descriptor(self, buffer)->lock;
     bool had_it = content_is_mine(self, buffer);
-    bool waiting = false;
     int status;
 
     while ((status = had_it ? 0 : exclude(self, buffer, deadline)) == 0 && others_pin(self, buffer)) {
         if (!had_it)
             lwlock_disown(self->member, lock, wait_key_of(WAIT_CONTENT_LOCK, buffer));
-        if (deadline == NO_WAITING)
-            return -EAGAIN;
-        if (!waiting && !become_pin_waiter(self, lock)) {
-            member_count(self->member, COUNT_DEADLOCKS, 1);
-            return fail_buffer(self, buffer, EDEADLK, "another backend is already waiting for PP_CLEANUP");
-        }
-        waiting = true;
-        if ((status = await_pins(self, buffer, deadline)) < 0)
+        if ((status = deadline == NO_WAITING ? -EAGAIN : await_pins(self, buffer, deadline)) < 0)
             break;
     }
-    if (waiting)
-        word_clear(&lock->word, LOCK_PIN_WAITER);
+    if (lwlock_pin_waiter(word_load(&lock->word)) == self->member->slot + 1) {
+        word_clear(&lock->word, LOCK_OF_PIN_WAITER);
+        wake_all(self->member, wait_key_of(WAIT_PINS, buffer)); /* for one of them to take the place */
+    }
     return status;
 }
 
@@ -161,6 +167,7 @@ content_await_edit(struct bufmgr *self, buffer_id buffer, unsigned flags, bool o
     struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_EDIT, buffer), deadline);
     int status = 0;
 
+    waiter.wanted |= only_zeroing ? WAIT_FOR_CONTENTS : 0;
     while (status == 0 && is_being_edited(descriptor, only_zeroing))
         status = deadline == NO_WAITING ? -EAGAIN : wait_step(&waiter, &descriptor->lock.word, LOCK_WATCHERS);
     wait_end(&waiter);

@@ -11,6 +11,8 @@
  */
 #include "bufmgr/deadlock.h"
 
+#include "shmem/spinlock.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -20,6 +22,10 @@
  */
 #define RANK_PLAIN ((AO_t) 1 << 62)
 #define RANK_TRANSACTION ((AO_t) 1 << 63)
+
+enum {
+    GIVE_WAY_MS = 10
+};
 
 static struct slot *
 slot_at(const struct bufmgr *self, uint32_t slot)
@@ -36,6 +42,17 @@ list_holders(const struct bufmgr *self, uint32_t waiter, buffer_id buffer, AO_t 
         if (slot != waiter && holders_include(&self->holders, buffer, kinds, slot))
             blockers[count++] = (uint16_t) slot;
     return count;
+}
+
+/* Some waiters need not wait for the lock's owner. Such a one has been woken, and has yet to notice. */
+static bool
+has_clear_way(const struct descriptor *descriptor, AO_t word, wait_key wanted)
+{
+    if (wanted & WAIT_TO_UPGRADE)
+        return !(word & LOCK_UPGRADING);
+    if (wanted & WAIT_FOR_CONTENTS)
+        return !(word_load(&descriptor->state) & BUFFER_ZEROING);
+    return wait_key_kind(wanted) == WAIT_EDIT && !word_load(&descriptor->edits);
 }
 
 uint32_t
@@ -55,9 +72,7 @@ deadlock_find_blockers(const struct bufmgr *self, uint32_t slot, uint16_t blocke
 
     if (owner == slot + 1)
         return list_holders(self, slot, buffer, HOLDERS_SHARES, blockers);
-    /* These two have been woken, and are about to find their way clear. */
-    if (((wanted & WAIT_TO_UPGRADE) && !(word & LOCK_UPGRADING)) ||
-        (wait_key_kind(wanted) == WAIT_EDIT && !word_load(&descriptor->edits)))
+    if (has_clear_way(descriptor, word, wanted))
         return 0;
     blockers[0] = (uint16_t) (owner - 1);
     return owner != 0;
@@ -152,6 +167,8 @@ give_up(struct bufmgr *self, const struct search *search, int closing)
     member_count(self->member, COUNT_DEADLOCKS, 1);
     self->member->gives_way = true;
     self->transaction.lost = self->transaction.open;
+    self->lost_to = search->nodes[closing].slot + 1U;
+    self->winner_waits_since = word_load(&slot_at(self, self->lost_to - 1)->waiting_since);
     return fail_buffer(self, (buffer_id) word_load(&slot_at(self, self->member->slot)->wanted), EDEADLK,
                        what);
 }
@@ -203,4 +220,21 @@ deadlock_check(void *context)
             return give_up(self, &below, closing);
     }
     return 0;
+}
+
+/*
+ * The winner needs time to wake. A retry could be back before then with the pin, edit or upgrade that was in
+ * its way, none of which queues behind it, and would lose the same deadlock hundreds of times over.
+ */
+void
+deadlock_give_way(struct bufmgr *self)
+{
+    const struct slot *winner = slot_at(self, self->lost_to - 1);
+    uint64_t deadline = clock_after_ms(GIVE_WAY_MS);
+    unsigned rounds = 0;
+
+    self->lost_to = 0;
+    while (word_load(&winner->wanted) && word_load(&winner->waiting_since) == self->winner_waits_since &&
+           clock_now() < deadline)
+        spin_delay(&rounds);
 }

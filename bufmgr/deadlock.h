@@ -10,6 +10,9 @@
  */
 int deadlock_check(void *context);
 
+/* Before the retry of a backend whose `lost_to` is set: lets the winner get through first. */
+void deadlock_give_way(struct bufmgr *self);
+
 /* Lists the slots that hold what `slot` is waiting for, and returns their number. */
 uint32_t deadlock_find_blockers(const struct bufmgr *self, uint32_t slot, uint16_t blockers[MAX_BACKENDS]);
 

@@ -108,14 +108,18 @@ await_unused(struct bufmgr *self, struct call *call, const struct walk *walk)
     return status;
 }
 
+/*
+ * The end comes first. A pp_pwrite can be waiting for it with a page pinned, and if we waited for that call
+ * we would in truth be waiting for the transaction that keeps the end, which may be waiting for our caller.
+ */
 int
 drop_prepare(struct bufmgr *self, struct call *call, file_id file, uint64_t from)
 {
-    int status = 0;
+    int status = drop_prepare_end(self, call, file);
 
     for (struct walk walk = walk_from(self, file, from >> self->page_shift); status == 0 && walk_next(&walk);)
         status = await_unused(self, call, &walk);
-    return status < 0 ? status : drop_prepare_end(self, call, file);
+    return status;
 }
 
 int

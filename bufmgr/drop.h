@@ -9,7 +9,7 @@
 
 /*
  * Sees that no page with bytes at or past `from` is pinned or has I/O. -EBUSY if one stays pinned; -EAGAIN
- * if I/O or a header lock lasts long, as a stopped backend's may.
+ * if I/O, a header lock or a call that only passes through lasts long, as a stopped backend's may.
  */
 int drop_prepare(struct bufmgr *self, struct call *call, file_id file, uint64_t from);
 /* The same for the file's end alone, which that includes. */

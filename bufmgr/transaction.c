@@ -2,6 +2,7 @@
 #include "bufmgr/transaction.h"
 
 #include "bufmgr/commit.h"
+#include "bufmgr/deadlock.h"
 #include "bufmgr/page.h"
 
 #include <stdio.h>
@@ -19,6 +20,8 @@ transaction_begin(struct bufmgr *self)
         return fail(EBUSY, "this backend is in a transaction already");
     if (!edit_log_is_empty(self->log))
         return fail(EBUSY, "this backend has open edits; commit them or roll them back first");
+    if (unlikely(self->lost_to))
+        deadlock_give_way(self);
     self->transaction.open = true;
     return 0;
 }

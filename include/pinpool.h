@@ -132,8 +132,9 @@ int pp_append(pp_file *file, const void *from, size_t length, uint64_t *offset);
  *
  * Shared locks nest within a backend. Outside a transaction any other second lock on a page, an upgrade
  * too, is -EDEADLK. A waiting writer holds off new readers, and nobody waits for ever while others take
- * turns. One backend at a time may wait for PP_CLEANUP on a page; a second gets -EDEADLK. Pinning a page
- * that another backend has opened with PP_ZERO can wait as locking it would.
+ * turns. One backend at a time may wait for PP_CLEANUP on a page; a second gets -EDEADLK, unless the first
+ * is a transaction and loses to it. Pinning a page that another backend has opened with PP_ZERO can wait
+ * as locking it would.
  *
  * A cycle of waits gives one backend in it -EDEADLK at once, and the others go on when it lets go. That
  * one is a transaction, if the cycle has any. Outside a transaction a backend with a lock_timeout is never

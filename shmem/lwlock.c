@@ -123,7 +123,7 @@ lwlock_pass_on(const struct member *self, struct lwlock *lock, wait_key key)
 void
 lwlock_wake_drainers(const struct member *self, AO_t word, uint32_t object)
 {
-    uint32_t pin_waiter = (word & LOCK_PIN_WAITER) >> LOCK_PIN_WAITER_SHIFT;
+    uint32_t pin_waiter = lwlock_pin_waiter(word);
 
     if ((word & LOCK_DRAINING) && (word & OWNER_MASK))
         wake_slot(self, (word & OWNER_MASK) - 1, wait_key_of(WAIT_READERS, object));
@@ -219,7 +219,21 @@ request_step(struct request *request, bool draining)
     return wait_step(waiter, &request->lock->word, draining ? LOCK_DRAINING : LOCK_SLEEPERS);
 }
 
-/* Paired with lwlock_pass_on(): either that sees that we want the lock no more, or we see our name. */
+/* A swap, because a reader that upgrades may be taking the word from this writer at the same moment. */
+static bool
+give_up_word(struct lwlock *lock, uint32_t slot)
+{
+    for (AO_t word; ((word = word_load(&lock->word)) & OWNER_MASK) == slot + 1;)
+        if (word_swap_if(&lock->word, word, word & ~(AO_t) LOCK_OF_OWNER))
+            return true;
+    return false;
+}
+
+/*
+ * Paired with lwlock_pass_on(): either that sees that we want the lock no more, or we see our name. The
+ * sleepers can be left to an owner, but not to one who has just followed us: it may be waiting for the shared
+ * lock of an upgrader that went to sleep behind us.
+ */
 static int
 request_end(struct request *request, int status)
 {
@@ -228,10 +242,12 @@ request_end(struct request *request, int status)
 
     wait_end(&request->waiter);
     request->ended_a_turn |= rename_next(lock, self->slot + 1, 0);
-    for (AO_t word; status < 0 && is_mine(request, word = word_load(&lock->word));)
-        word_swap_if(&lock->word, word, word & ~(AO_t) LOCK_OF_OWNER);
-    if ((status < 0 || request->ended_a_turn) &&
-        (word_load(&lock->word) & (LOCK_SLEEPERS | OWNER_MASK)) == LOCK_SLEEPERS)
+
+    bool had_word = status < 0 && give_up_word(lock, self->slot);
+    AO_t word = word_load(&lock->word);
+
+    if ((word & LOCK_SLEEPERS) &&
+        (had_word || ((status < 0 || request->ended_a_turn) && !(word & OWNER_MASK))))
         lwlock_pass_on(self, lock, request->waiter.wanted & ~WAIT_MODES);
     return status;
 }
@@ -297,13 +313,11 @@ lwlock_share(const struct member *self, struct lwlock *lock, const struct holder
     return request_end(&request, status);
 }
 
-/* A swap, because a reader that upgrades may be taking the word from the dead writer at this moment. */
 void
 lwlock_reclaim(struct lwlock *lock, uint32_t slot)
 {
-    if ((word_load(&lock->word) & LOCK_PIN_WAITER) >> LOCK_PIN_WAITER_SHIFT == slot + 1)
-        word_clear(&lock->word, LOCK_PIN_WAITER);
+    if (lwlock_pin_waiter(word_load(&lock->word)) == slot + 1)
+        word_clear(&lock->word, LOCK_OF_PIN_WAITER);
     rename_next(lock, slot + 1, 0);
-    for (AO_t word; ((word = word_load(&lock->word)) & OWNER_MASK) == slot + 1;)
-        word_swap_if(&lock->word, word, word & ~(AO_t) LOCK_OF_OWNER);
+    give_up_word(lock, slot);
 }

@@ -29,6 +29,8 @@ enum {
     LOCK_OF_OWNER = OWNER_MASK | LOCK_DRAINING | LOCK_UPGRADING | LOCK_NOTE,
     LOCK_PIN_WAITER_SHIFT = 16, /* an owner field: who waits to be the only pinner */
     LOCK_PIN_WAITER = OWNER_MASK << LOCK_PIN_WAITER_SHIFT,
+    LOCK_PIN_WAITER_IN_TRANSACTION = 1 << (LOCK_PIN_WAITER_SHIFT + OWNER_BITS),
+    LOCK_OF_PIN_WAITER = LOCK_PIN_WAITER | LOCK_PIN_WAITER_IN_TRANSACTION,
     LOCK_NEXT_SHIFT = 32, /* an owner field. It counts only while that slot shows that it wants this lock. */
 };
 
@@ -43,6 +45,12 @@ static inline uint32_t
 lwlock_owner(const struct lwlock *lock)
 {
     return word_load(&lock->word) & OWNER_MASK;
+}
+
+static inline uint32_t
+lwlock_pin_waiter(AO_t word)
+{
+    return (word & LOCK_PIN_WAITER) >> LOCK_PIN_WAITER_SHIFT;
 }
 
 static inline bool

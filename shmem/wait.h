@@ -40,6 +40,8 @@ typedef AO_t wait_key;
 #define WAIT_TO_SHARE ((wait_key) 1 << 40)
 #define WAIT_TO_UPGRADE ((wait_key) 1 << 41)
 #define WAIT_MODES (WAIT_TO_SHARE | WAIT_TO_UPGRADE)
+/* Added to what a WAIT_EDIT waiter wants, but not to its key, if only PP_ZERO is in its way. */
+#define WAIT_FOR_CONTENTS ((wait_key) 1 << 42)
 
 static inline wait_key
 wait_key_of(enum wait_kind kind, uint32_t id)
