@@ -21,13 +21,13 @@ buffer_state(const struct buffer_info *buffer)
 }
 
 static void
-list_pinners(struct listing *listing, const struct survey *survey, const struct buffer_info *buffer)
+list_pids(struct listing *listing, const struct survey *survey, const uint16_t *slots, uint32_t slot_count)
 {
     int64_t pids[MAX_BACKENDS];
     size_t count = 0;
 
-    for (uint32_t i = 0; i < buffer->pin_count; i++) {
-        pid_t pid = survey_pid(survey, buffer->pinned_by[i]);
+    for (uint32_t i = 0; i < slot_count; i++) {
+        pid_t pid = survey_pid(survey, slots[i]);
 
         if (pid != INSPECT_NOBODY)
             pids[count++] = pid;
@@ -55,7 +55,7 @@ list_buffers(const struct survey *survey, const struct arguments *arguments)
         listing_flag(&listing, buffer.dirty);
         listing_number(&listing, buffer.usage);
         listing_number(&listing, survey_pid(survey, buffer.exclusive_slot));
-        list_pinners(&listing, survey, &buffer);
+        list_pids(&listing, survey, buffer.pinned_by, buffer.pin_count);
         listing_text(&listing, survey_path(survey, buffer.file, &file));
     }
     listing_end(&listing);
@@ -114,9 +114,9 @@ const struct command buffers_command = {
 static int
 list_backends(const struct survey *survey, const struct arguments *arguments)
 {
-    static const struct column columns[] = {{"slot", 4},  {"pid", 7},         {"role", -17},
-                                            {"pins", 5},  {"waits_for", -14}, {"held_by", 7},
-                                            {"block", 8}, {"file", -1},       {NULL, 0}};
+    static const struct column columns[] = {
+        {"slot", 4},    {"pid", 7},   {"role", -17},       {"pins", 5},  {"waits_for", -14},
+        {"held_by", 7}, {"block", 8}, {"blocked_by", -15}, {"file", -1}, {NULL, 0}};
     struct process_info process;
     struct buffer_info buffer;
     struct file_info file;
@@ -138,6 +138,7 @@ list_backends(const struct survey *survey, const struct arguments *arguments)
         listing_text(&listing, process.waits_for);
         listing_number(&listing, survey_pid(survey, process.holder_slot));
         listing_number(&listing, on_page ? (int64_t) buffer.block : INSPECT_NOBODY);
+        list_pids(&listing, survey, process.blockers, process.blocker_count);
         listing_text(&listing, on_page ? survey_path(survey, buffer.file, &file)
                                : process.wait_file != INSPECT_NOBODY
                                    ? survey_path(survey, (uint32_t) process.wait_file, &file)
@@ -157,7 +158,8 @@ const struct command backends_command = {
     .name = "backends",
     .summary = "list the backends, and what they wait for",
     .details = "Lists each backend with the number of buffers it pins. For one that waits, it\n"
-               "gives what for, the page concerned, and the pid of a process that holds it.",
+               "gives what for, the page concerned, and the pids of all that are in its way.\n"
+               "A file with no block stands for that file's end.",
     .example = "pinpool backends -D data --all",
     .takes = TAKES_JSON,
     .options = {[BACKENDS_ALL] = {"all", NULL, "list the pool's own workers too", 0}},

@@ -1,4 +1,6 @@
 /* test_cli_inspect.c - the commands that show a running pool, and those that fill and empty it. */
+#include "tests/support/puppet.h"
+
 #include "tests/support/command.h"
 
 #include <limits.h>
@@ -186,6 +188,34 @@ START_TEST(backends_show_who_waits_for_whom)
     pp_detach(backend);
     child_join(waiter);
     pool_stop();
+}
+END_TEST
+
+START_TEST(backends_name_all_who_keep_the_end_that_one_waits_for)
+{
+    stage_set_up();
+
+    struct puppet *puppets[] = {puppet_new(), puppet_new(), puppet_new()};
+    const json_t *waiting, *blockers;
+
+    for (int i = 0; i < 2; i++) {
+        puppet_do(puppets[i], MOVE(BEGIN));
+        puppet_do(puppets[i], MOVE(SIZE));
+    }
+    puppet_block(puppets[2], MOVE(EXTEND));
+    do
+        waiting = find_row(outcome_json(pinpool_ok("backends", "--json")), "pid", puppets[2]->pid);
+    while (json_array_size(blockers = json_object_get(waiting, "blocked_by")) != 2);
+    for (int i = 0; i < 2; i++)
+        ck_assert_int_eq(json_integer_value(json_array_get(blockers, i)), puppets[i]->pid);
+    ck_assert_int_eq(member_integer(waiting, "held_by"), puppets[0]->pid);
+    ck_assert_str_eq(member_string(waiting, "file"), "data");
+    ck_assert(json_is_null(json_object_get(waiting, "block")));
+    assert_contains(pinpool_ok("backends").out, "BLOCKED_BY");
+    puppet_do(puppets[0], MOVE(COMMIT));
+    puppet_do(puppets[1], MOVE(COMMIT));
+    ck_assert_int_eq(puppet_result(puppets[2]), 0);
+    stage_tear_down();
 }
 END_TEST
 
@@ -423,6 +453,7 @@ test_suite(void)
     tcase_add_test(tcase, settings_are_normalised_and_read_back_the_same);
     tcase_add_test(tcase, buffers_show_dirt_pins_and_locks_while_every_slot_is_taken);
     tcase_add_test(tcase, backends_show_who_waits_for_whom);
+    tcase_add_test(tcase, backends_name_all_who_keep_the_end_that_one_waits_for);
     tcase_add_test(tcase, ios_show_a_read_that_no_worker_has_finished);
     tcase_add_test(tcase, awkward_file_names_stay_inert);
     tcase_add_test(tcase, prewarm_reads_no_more_than_the_pool_holds);
