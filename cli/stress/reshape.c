@@ -191,8 +191,7 @@ write_pages(struct turn *turn)
         status = write_page(turn);
     if (status != 0 || !actor_one_in(turn->actor, 4))
         return status;
-    status = actor_one_in(turn->actor, 2) ? pp_flush(turn->file) : pp_evict(turn->file);
-    return status == -EBUSY && turn->actor->board->jobs > 1 ? 0 : status;
+    return actor_one_in(turn->actor, 2) ? pp_flush(turn->file) : pp_evict(turn->file);
 }
 
 /* It lengthens as often as it cuts, which would uncover anything that an earlier cut had left. */
@@ -209,7 +208,12 @@ truncate_file(struct turn *turn)
         return status;
     shelf_file_resize(shelf, &shelf_draft(shelf, "pp_truncate")->files[turn->name], bytes);
     step_begin(turn);
-    return step_end(turn, pp_truncate(turn->file, bytes));
+    status = pp_truncate(turn->file, bytes);
+    /* Visitors use only pp_pread, which it must wait for. */
+    if (status == -EBUSY)
+        return actor_fail(actor, "pp_truncate was busy, though nobody had a page of %s pinned",
+                          shelf->paths[turn->name]);
+    return step_end(turn, status);
 }
 
 /* Half the time the file is open meanwhile, and the handle must then lead to the file under its new name. */

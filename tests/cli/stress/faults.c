@@ -56,6 +56,8 @@ faulty_truncate(pp_file *file, uint64_t bytes)
 {
     uint64_t old_bytes = 0;
 
+    if (has_fault("truncate is busy"))
+        return -EBUSY;
     (void) real_size(file, &old_bytes);
     if (has_fault("truncate stops halfway") && real_truncate(file, (old_bytes + bytes) / 2) == 0)
         return -ETIMEDOUT;

@@ -270,6 +270,7 @@ static const struct {
     {"truncate rounds up", "after pp_truncate", "has a size of"},
     {"truncate uncovers a byte", "after pp_truncate", "stale bytes in place of zeros"},
     {"truncate stops halfway", "half of a pp_truncate", "has a size of"},
+    {"truncate is busy", "pp_truncate was busy", "nobody had a page"},
     {"rename does nothing", "wrong file after", "shelf-"},
     {"rename brings a foreign byte", "wrong file after", "shelf-"},
     {"rename stops halfway", "half of a pp_rename", "is missing"},
