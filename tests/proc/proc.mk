@@ -5,3 +5,4 @@ $(call tests,launcher): TEST_LIBS += $(call wrap,pthread_mutex_init)
 $(call tests,supervision): TEST_LIBS += $(call wrap,madvise ppoll accept4 pool_join)
 $(call tests,containers directory): TEST_LIBS += $(shell $(PKG_CONFIG) --libs jansson)
 $(call tests,containers directory): | $(BUILD)/pinpool
+$(call tests,check_cost): TEST_LIBS += $(call wrap,file_table_find)
