@@ -1,8 +1,9 @@
 /* test_examples.c - the programs in examples/ do what they say. */
-#include "tests/support/harness.h"
+#include "tests/support/deaths.h"
 #include "tests/support/program.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static int
@@ -36,11 +37,34 @@ START_TEST(hello_says_why_it_cannot_run)
 }
 END_TEST
 
-START_TEST(btree_finds_every_key_in_a_new_tree_and_in_an_old_one)
+START_TEST(btree_finds_every_key_and_all_the_money_in_a_new_tree_and_in_an_old_one)
 {
     for (int run = 0; run < 2; run++)
         ck_assert_ptr_nonnull(strstr(program_exits(0, build_path("examples/btree"), "."),
-                                     "found 100000 of 100000 keys in a tree of 3 levels\n"));
+                                     "found 100000 of 100000 keys in a tree of 3 levels\n"
+                                     "the balances add up to 100000000\n"));
+}
+END_TEST
+
+START_TEST(the_banks_journal_explains_its_balances)
+{
+    char line[64];
+    int lines = 0;
+    long saved = 0;
+
+    for (int run = 0; run < 2; run++)
+        program_exits(0, build_path("examples/bank"), ".");
+
+    FILE *journal = fopen("journal", "re");
+
+    ck_assert_ptr_nonnull(journal);
+    for (; fgets(line, sizeof line, journal); lines++)
+        saved += strtol(line, NULL, 10) * (strstr(line, " from checking to savings\n") ? 1 : -1);
+    ck_assert_int_eq(fclose(journal), 0);
+    ck_assert_int_eq(lines, 2000);
+    ck_assert_int_eq(saved, -1000);
+    ck_assert_int_eq((int64_t) word_on_disk("savings", 0), saved);
+    ck_assert_int_eq((int64_t) word_on_disk("checking", 0), -saved);
 }
 END_TEST
 
@@ -52,6 +76,7 @@ test_suite(void)
 
     tcase_add_test(tcase, hello_keeps_the_survivors_edits_and_not_the_victims);
     tcase_add_test(tcase, hello_says_why_it_cannot_run);
-    tcase_add_test(tcase, btree_finds_every_key_in_a_new_tree_and_in_an_old_one);
+    tcase_add_test(tcase, btree_finds_every_key_and_all_the_money_in_a_new_tree_and_in_an_old_one);
+    tcase_add_test(tcase, the_banks_journal_explains_its_balances);
     return suite;
 }
