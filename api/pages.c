@@ -19,9 +19,10 @@ unpack(const char *function, const pp_page *page, struct held *held)
     *held = (struct held){0};
     if (unlikely(!page || !page->opaque[PAGE_BUFMGR]))
         return fail_null(function);
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the public struct is plain words */
+    /* NOLINTBEGIN(performance-no-int-to-ptr): the public struct is plain words */
     *held = (struct held){(struct bufmgr *) page->opaque[PAGE_BUFMGR],
                           (struct handle *) page->opaque[PAGE_HANDLE]};
+    /* NOLINTEND(performance-no-int-to-ptr) */
 
     int status = entry_check(held->bufmgr);
 

@@ -36,11 +36,11 @@ handle_take_free(struct handles *handles, struct handle **handle)
 {
     int status = likely(handles->free) ? 0 : handles_add_block(handles);
 
-    if (likely(status == 0)) {
-        *handle = handles->free;
-        handles->free = (*handle)->next_free;
-    }
-    return status;
+    if (unlikely(status < 0))
+        return status;
+    *handle = handles->free;
+    handles->free = (*handle)->next_free;
+    return 0;
 }
 
 static inline void

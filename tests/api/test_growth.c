@@ -335,7 +335,7 @@ record_length(int number)
 static int64_t
 append_in_a_transaction(struct side side, size_t length, char letter, bool commit)
 {
-    uint64_t bytes;
+    uint64_t bytes = 0;
     int64_t result = pp_begin(side.backend, 0);
 
     if (result == 0 && (result = pp_size(side.file, &bytes)) == 0)

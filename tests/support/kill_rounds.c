@@ -128,7 +128,11 @@ report_problem(void *arg, const char *problem)
     round_failed(problem);
 }
 
-static const char *const file_names[] = {"data", "second"};
+static const char *
+name_of(unsigned file)
+{
+    return file ? "second" : "data";
+}
 
 static unsigned
 files_in_use(void)
@@ -149,7 +153,7 @@ static void
 open_files(struct party *party)
 {
     for (unsigned file = 0; file < files_in_use(); file++)
-        require(pp_open(party->backend, file_names[file], path->open_flags, file_of(party, file)) == 0);
+        require(pp_open(party->backend, name_of(file), path->open_flags, file_of(party, file)) == 0);
 }
 
 static void
@@ -180,7 +184,7 @@ look_in_pool(unsigned file, unsigned char *bytes)
 static ssize_t
 look_on_disk(unsigned file, unsigned char *bytes)
 {
-    int fd = open(file_names[file], O_RDONLY | O_CLOEXEC);
+    int fd = open(name_of(file), O_RDONLY | O_CLOEXEC);
     ssize_t length = pread(fd, bytes, MOST_BYTES, 0);
 
     close(fd);
@@ -240,7 +244,7 @@ check_data(void)
     require(shows_commits(look_on_disk, commits));
     imagine(&image, 0, 0);
     for (unsigned file = 0; commits > 0 && file < files_in_use(); file++) {
-        int fd = open(file_names[file], O_WRONLY | O_CLOEXEC);
+        int fd = open(name_of(file), O_WRONLY | O_CLOEXEC);
 
         require(pwrite(fd, image.bytes, DATA_BYTES, 0) == DATA_BYTES && ftruncate(fd, DATA_BYTES) == 0);
         close(fd);
@@ -496,7 +500,7 @@ kill_along(const struct kill_path *chosen, const struct io_mode *mode)
     (void) snprintf(title, sizeof title, "%s (%s, %s)", path->name, strchr(used.method, '=') + 1,
                     used.direct);
     for (unsigned file = 0; file < files_in_use(); file++)
-        pattern_file(file_names[file], SMALL_PAGE, 0, DATA_BLOCKS);
+        pattern_file(name_of(file), SMALL_PAGE, 0, DATA_BLOCKS);
     zero_file("filler", SMALL_POOL_PAGES);
     stay_on_this_processor();
     assert_ok(pp_run(test_dir(), SMALL_POOL("io_max_concurrency=4", used.method, used.direct, path->setting),
