@@ -48,7 +48,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 # Its argument as one word for the shell.
 quoted = '$(subst ','\'',$(1))'
 
-LAYERS = base shmem storage aio bufmgr worker proc api
+LAYERS = base shmem storage aio wal bufmgr worker proc api
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 LIBRARY_OBJECTS = $(call objects,$(addsuffix /*.c,$(LAYERS)))
 # The library with its inner symbols visible, for the command and the tests.

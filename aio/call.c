@@ -27,6 +27,7 @@ expect_no_answer(struct call *call)
     call->blocker = 0;
     call->pause_ms = RETRY_PAUSE_MS;
     call->message[0] = '\0';
+    word_store(&call->logs, false);
     word_store(&call->phase, 0);
 }
 

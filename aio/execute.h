@@ -25,6 +25,8 @@ struct call {
     aio_ref blocker;    /* with -EAGAIN: to wait for first */
     file_id needs_sync; /* with -EAGAIN: to sync first */
     uint32_t pause_ms;  /* with -EAGAIN and neither of those: how long to leave the file to others first */
+    AO_t logs;          /* it may put records into the write-ahead log, so a checkpoint must wait for it */
+    uint64_t notes[8];  /* what it found before it began, for a worker that runs it again */
     uint64_t memo[2];   /* zeros at the first try, and kept from one try to the next */
 
     char paths[2][PATH_BYTES]; /* the caller's; empty if it gave none */

@@ -7,6 +7,7 @@
 #include "proc/backend.h"
 #include "storage/page_check.h"
 #include "storage/sync.h"
+#include "wal/await.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -33,7 +34,9 @@ pp_open(pp_backend *backend, const char *path, unsigned flags, pp_file **file)
 
     unsigned implied = flags & PP_POSTGRES ? flags | PP_RDONLY | PP_SEGMENTED : flags;
 
-    if ((flags & ~(FORMAT_FLAGS | PP_RDONLY | PP_CREATE | PP_NO_FD)) ||
+    if (implied & PP_RDONLY)
+        implied &= ~(unsigned) PP_LOGGED;
+    if ((flags & ~(FORMAT_FLAGS | PP_RDONLY | PP_CREATE | PP_NO_FD | PP_LOGGED)) ||
         ((implied & PP_RDONLY) && (flags & PP_CREATE)) || ((flags & PP_POSTGRES) && (flags & PP_CHECKSUM)))
         return fail_flags(__func__, flags);
 
@@ -105,10 +108,21 @@ pp_truncate(pp_file *file, uint64_t bytes)
     return status < 0 ? status : call_on(file, OP_TRUNCATE, bytes);
 }
 
+/* Recovery gives a logged file the size that the log says, so an extend lasts only once its record does. */
+static int
+await_logged_size(const char *function, const pp_file *file)
+{
+    int status = file ? entry_check(file->bufmgr) : fail_null(function);
+
+    return status < 0 || !word_load(&file->entry->is_bound)
+               ? status
+               : wal_await(file->bufmgr->wal, wal_mark(file->bufmgr->wal));
+}
+
 int
 pp_flush(pp_file *file)
 {
-    int status = file ? entry_check(file->bufmgr) : fail_null(__func__);
+    int status = await_logged_size(__func__, file);
 
     return status < 0 || !writeback_is_owed(file->bufmgr, file->id) ? status : call_on(file, OP_FLUSH, 0);
 }
@@ -116,7 +130,7 @@ pp_flush(pp_file *file)
 int
 pp_sync(pp_file *file)
 {
-    int status = file ? entry_check(file->bufmgr) : fail_null(__func__);
+    int status = await_logged_size(__func__, file);
 
     if (status < 0)
         return status;

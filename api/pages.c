@@ -2,6 +2,7 @@
 #include "api/entry.h"
 #include "bufmgr/commit.h"
 #include "bufmgr/file_end.h"
+#include "bufmgr/redo.h"
 #include "storage/page_check.h"
 
 #include <string.h>
@@ -355,7 +356,8 @@ pp_edit(pp_page *page, size_t offset, size_t length, void **bytes)
     int status = unpack(__func__, bytes ? page : NULL, &held);
 
     if (likely(status == 0) && likely((status = check_edit(&held, page->block, offset, length)) == 0) &&
-        likely((status = transaction_keep(held.bufmgr, held.handle->buffer, PP_EXCLUSIVE)) == 0))
+        likely((status = transaction_keep(held.bufmgr, held.handle->buffer, PP_EXCLUSIVE)) == 0) &&
+        likely((status = redo_prepare(held.handle->file, held.handle->buffer)) == 0))
         status = edit_begin(held.bufmgr, held.handle->buffer, (uint32_t) offset, (uint32_t) length);
     if (likely(bytes))
         *bytes = status == 0 ? bufmgr_page(held.bufmgr, held.handle->buffer) + offset : NULL;

@@ -1,7 +1,8 @@
-/* transactions.c - the public calls that begin and end a backend's changes. */
+/* transactions.c - the public calls that begin and end a backend's changes, and wait for the log. */
 #include "api/entry.h"
 #include "bufmgr/commit.h"
 #include "proc/backend.h"
+#include "wal/await.h"
 
 int
 pp_begin(pp_backend *backend, unsigned flags)
@@ -35,4 +36,37 @@ pp_rollback(pp_backend *backend)
     if (status == 0 || status == -ESHUTDOWN)
         transaction_roll_back(&backend->pool.bufmgr);
     return status;
+}
+
+int
+pp_mark(pp_backend *backend, uint64_t *mark)
+{
+    int status = backend && mark ? entry_check(&backend->pool.bufmgr) : fail_null(__func__);
+
+    if (mark)
+        *mark = status == 0 ? wal_mark(&backend->pool.wal) : 0;
+    return status;
+}
+
+int
+pp_await(pp_backend *backend, uint64_t mark, unsigned flags)
+{
+    int status = backend ? entry_check(&backend->pool.bufmgr) : fail_null(__func__);
+
+    if (status < 0)
+        return status;
+    if (flags & ~PP_NOWAIT)
+        return fail_flags(__func__, flags);
+
+    struct wal *wal = &backend->pool.wal;
+
+    if (mark == PP_LATEST)
+        mark = wal_mark(wal);
+    else if ((status = wal_check_mark(wal, mark)) < 0)
+        return status;
+    if (!(flags & PP_NOWAIT))
+        return wal_await(wal, mark);
+    status = wal_request(wal, mark);
+    return status == -EAGAIN ? fail(EAGAIN, "those commits are not durable yet, and PP_NOWAIT was given")
+                             : status;
 }

@@ -14,14 +14,16 @@
 #include <sys/mman.h>
 
 void
-bufmgr_layout(struct bufmgr *self, struct layout *layout, struct aio *aio)
+bufmgr_layout(struct bufmgr *self, struct layout *layout, struct wal *wal)
 {
+    struct aio *aio = wal->aio;
     struct member *member = aio->member;
 
     *self = (struct bufmgr){
         .member = member,
         .storage = aio->storage,
         .aio = aio,
+        .wal = wal,
         .buffers = member->settings.shared_buffers,
         .descriptors = member->settings.shared_buffers + member->settings.max_files,
         .page_bytes = member->settings.page_size,
@@ -35,6 +37,7 @@ bufmgr_layout(struct bufmgr *self, struct layout *layout, struct aio *aio)
     dirty_map_layout(self, layout);
     edit_log_layout(self, layout);
     self->pages = layout_aligned(layout, self->buffers, self->page_bytes, MAX_PAGE_BYTES);
+    wal->pages = self->pages;
 }
 
 /* A flag that costs a load where getpid() would cost a system call. */
@@ -58,6 +61,7 @@ bufmgr_join(struct bufmgr *self)
         return write_join(self);
     self->holder = holder_of(&self->holders, self->member->slot);
     self->region_pins = footprint_region_pins(self, self->member->slot);
+    self->commits = &self->wal->own->commits;
     self->log = edit_log_of(self, self->member->slot);
     self->member->check_for_deadlock = deadlock_check;
     self->member->deadlock_context = self;

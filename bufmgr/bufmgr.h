@@ -8,6 +8,7 @@
 #include "bufmgr/handles.h"
 #include "bufmgr/operations.h"
 #include "bufmgr/repeats.h"
+#include "wal/wal.h"
 
 enum {
     CLEAN_BATCH = 32,
@@ -48,6 +49,7 @@ struct bufmgr {
 
     struct storage *storage;
     struct aio *aio;
+    struct wal *wal;
     uint32_t buffers;
     uint32_t descriptors; /* those of the buffers, and of the files' ends */
     uint32_t page_bytes;
@@ -63,8 +65,10 @@ struct bufmgr {
 
     /* A backend's own. */
     struct edit_log *log;
+    AO_t *commits; /* its commit word: see wal/wal.h */
     struct buffer_list edited;
-    uint32_t grown_files; /* among those */
+    uint32_t grown_files;  /* among those */
+    bool has_logged_edits; /* or may have */
     struct transaction transaction;
     uint32_t lost_to; /* slot + 1 of the backend that waited for it in its last deadlock, until it retries */
     uint64_t winner_waits_since;
@@ -78,7 +82,7 @@ struct bufmgr {
     char *bounce; /* a worker's own: see write.c */
 };
 
-void bufmgr_layout(struct bufmgr *self, struct layout *layout, struct aio *aio);
+void bufmgr_layout(struct bufmgr *self, struct layout *layout, struct wal *wal);
 int bufmgr_join(struct bufmgr *self);
 /* Frees this process's own memory, its files and streams too, and touches nothing shared. */
 void bufmgr_leave(struct bufmgr *self);

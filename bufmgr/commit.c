@@ -2,10 +2,7 @@
 #include "bufmgr/commit.h"
 
 #include "bufmgr/pin.h"
-
-enum {
-    FROZEN = 1
-};
+#include "bufmgr/redo.h"
 
 /* The size moves before any page is settled, so whoever sees a page's new bytes finds them inside the file.
  */
@@ -78,6 +75,7 @@ settle_own(struct bufmgr *self, bool committed)
         }
     }
     self->edited.count = 0;
+    self->has_logged_edits = false;
     word_store(&self->log->top, 0);
 }
 
@@ -88,17 +86,29 @@ commit_roll_back(struct bufmgr *self)
     settle_own(self, false);
 }
 
+/* The swap can also fail because the WAL writer has sealed an epoch, which is nothing to this commit. */
+static inline int
+commit_unlogged(struct bufmgr *self)
+{
+    for (AO_t word; likely(!((word = AO_load(self->commits)) & COMMIT_FROZEN));)
+        if (likely(word_swap_if(self->commits, word, commit_next(word, 0))))
+            return 0;
+    return member_fail_closed(self->member);
+}
+
 int
 commit_edits(struct bufmgr *self)
 {
-    struct edit_log *log = self->log;
-    AO_t commits = AO_load(&log->commits) & ~(AO_t) FROZEN;
-
-    if (edit_log_is_empty(log))
+    if (edit_log_is_empty(self->log))
         return 0;
-    if (unlikely(!lifeline_held(self->gate) || !word_swap_if(&log->commits, commits, commits + 2))) {
+
+    int status = unlikely(!lifeline_held(self->gate)) ? member_fail_closed(self->member)
+                 : self->has_logged_edits             ? redo_commit(self)
+                                                      : commit_unlogged(self);
+
+    if (unlikely(status < 0)) {
         commit_roll_back(self);
-        return member_fail_closed(self->member);
+        return status;
     }
     settle_own(self, true);
     member_count(self->member, COUNT_COMMITS, 1);
@@ -142,7 +152,7 @@ uint32_t
 commit_reclaim(struct bufmgr *self, uint32_t slot)
 {
     struct edit_log *log = edit_log_of(self, slot);
-    bool committed = edit_log_is_committed(log);
+    bool committed = edit_log_is_committed(self, log);
     uint32_t undone = 0;
 
     if (edit_log_is_empty(log))
@@ -161,5 +171,5 @@ void
 commit_freeze_all(struct bufmgr *self)
 {
     for (uint32_t slot = 0; slot < self->member->max_backends; slot++)
-        word_set(&edit_log_of(self, slot)->commits, FROZEN);
+        word_set(&self->wal->slots[slot].commits, COMMIT_FROZEN);
 }

@@ -4,6 +4,7 @@
 #include "bufmgr/commit.h"
 #include "bufmgr/file_end.h"
 #include "bufmgr/page.h"
+#include "bufmgr/redo.h"
 #include "storage/limits.h"
 #include "storage/segments.h"
 
@@ -136,9 +137,18 @@ open_edit(struct pp_file *file, const struct span *span, buffer_id *buffer)
 
     int status = page_acquire_and_keep(file, block, PP_EXCLUSIVE, PIN_PAST_END, buffer);
 
-    if (status == 0 && (status = edit_begin(self, *buffer, offset_in_page(self, span), length)) < 0)
+    if (status == 0 && ((status = redo_prepare(file, *buffer)) < 0 ||
+                        (status = edit_begin(self, *buffer, offset_in_page(self, span), length)) < 0))
         page_release(self, *buffer, PP_EXCLUSIVE);
     return status;
+}
+
+static int
+grow(struct pp_file *file, uint64_t end)
+{
+    int status = redo_prepare(file, bufmgr_end_of(file->bufmgr, file->id));
+
+    return status < 0 ? status : edit_grow_file(file->bufmgr, file->id, end);
 }
 
 static int
@@ -146,7 +156,7 @@ grow_in_transaction(struct pp_file *file, uint64_t end)
 {
     int status = file_end_keep(file, PP_EXCLUSIVE);
 
-    return status < 0 ? status : edit_grow_file(file->bufmgr, file->id, end);
+    return status < 0 ? status : grow(file, end);
 }
 
 static int
@@ -156,7 +166,7 @@ grow_and_commit(struct pp_file *file, uint64_t end)
     int status = file_end_acquire(file, PP_EXCLUSIVE);
     bool has_end = status == 0;
 
-    if (has_end && (status = edit_grow_file(self, file->id, end)) == 0)
+    if (has_end && (status = grow(file, end)) == 0)
         status = commit_edits(self);
     else
         commit_roll_back(self);

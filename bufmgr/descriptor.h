@@ -29,6 +29,7 @@ enum {
     BUFFER_ZEROING = BUFFER_VALID << 4, /* not valid, and its lock's owner is filling it: do not read it */
     BUFFER_COPIED = BUFFER_VALID << 5,  /* unchanged since the write in flight took its copy */
     BUFFER_COPY_WANTED = BUFFER_VALID << 6, /* edits keep spoiling that copy: the next one should pause */
+    BUFFER_LENT = BUFFER_VALID << 7,        /* the WAL writer may read it, until its stamp is durable */
     BUFFER_IO = BUFFER_READING | BUFFER_WRITING,
     BUFFER_HANDLE_SHIFT = 32,
     MAX_USAGE = 5,
@@ -48,6 +49,8 @@ struct descriptor {
     AO_t usage;
     /* The exclusive holder's, and after its death its reclaimer's: its open edits, or 0. See edit_log.h. */
     AO_t edits;
+    /* The exclusive holder's, before a logged commit: see wal/wal.h. It goes with the tag. */
+    AO_t stamp;
 };
 
 static inline page_tag
@@ -117,8 +120,9 @@ version_settle(struct descriptor *descriptor)
 static inline void
 descriptor_forget_page(struct descriptor *descriptor)
 {
-    word_clear(&descriptor->state, BUFFER_VALID | BUFFER_DIRTY);
+    word_clear(&descriptor->state, BUFFER_VALID | BUFFER_DIRTY | BUFFER_LENT);
     version_unsettle(descriptor);
+    word_store(&descriptor->stamp, 0);
     word_store(&descriptor->tag, 0);
 }
 

@@ -31,11 +31,13 @@ record_bytes(uint32_t length)
 
 /* Opens the log if it is empty. Returns where the next record was to go, before `bytes` were added. */
 static inline uint32_t
-take_room(struct edit_log *log, uint32_t bytes)
+take_room(const struct bufmgr *self, uint32_t bytes)
 {
+    struct edit_log *log = self->log;
     AO_t top = AO_load(&log->top);
 
-    word_store(&log->top, (top ? top : (AO_load(&log->commits) & ~(AO_t) 1) << 32 | EDIT_LOG_OPEN) + bytes);
+    word_store(&log->top,
+               (top ? top : (AO_t) commit_count(AO_load(self->commits)) << 32 | EDIT_LOG_OPEN) + bytes);
     return edit_log_used(top);
 }
 
@@ -51,7 +53,7 @@ add_record(struct bufmgr *self, buffer_id buffer, const struct edit_record *newe
            uint32_t length)
 {
     struct edit_log *log = self->log;
-    uint32_t at = take_room(log, record_bytes(length));
+    uint32_t at = take_room(self, record_bytes(length));
     uint16_t first = (uint16_t) offset;
     uint16_t last = (uint16_t) (offset + length - 1);
     struct edit_record record = {.count = 1, first, last, first, last};
@@ -95,7 +97,7 @@ add_shadow(struct bufmgr *self, buffer_id buffer, AO_t *edits)
         return status;
     memcpy(bufmgr_page(self, shadow), bufmgr_page(self, buffer), self->page_bytes);
     edit_log_undo_on(self, self->log, *edits, bufmgr_page(self, shadow));
-    take_room(self->log, 0);
+    take_room(self, 0);
     *edits = EDITS_OPEN | EDITS_WHOLE | EDITS_IN_SHADOW | shadow;
     return 0;
 }
@@ -205,7 +207,7 @@ begin_fresh(struct bufmgr *self, buffer_id buffer, AO_t state)
         !word_swap_if(&descriptor->state, state, state | BUFFER_ZEROING | BUFFER_DIRTY))
         return 1;
     version_unsettle(descriptor);
-    take_room(self->log, 0);
+    take_room(self, 0);
     buffer_list_add(&self->edited, buffer);
     word_store(&descriptor->edits, EDITS_OPEN | EDITS_WHOLE | EDITS_FRESH);
     dirty_map_mark(self, buffer);
@@ -236,7 +238,7 @@ edit_grow_file(struct bufmgr *self, file_id file, uint64_t bytes)
 
         if (status < 0)
             return status;
-        take_room(self->log, 0);
+        take_room(self, 0);
         buffer_list_add(&self->edited, end);
         self->grown_files++;
     }
@@ -248,11 +250,12 @@ edit_grow_file(struct bufmgr *self, file_id file, uint64_t bytes)
 
 /* Reading `top` first, a log that is settled and refilled meanwhile can only be taken for committed. */
 bool
-edit_log_is_committed(const struct edit_log *log)
+edit_log_is_committed(const struct bufmgr *self, const struct edit_log *log)
 {
+    size_t slot = (size_t) ((const char *) log - self->edit_logs) / edit_log_stride(self);
     AO_t top = word_load(&log->top);
 
-    return top && (uint32_t) (top >> 32) != ((uint32_t) word_load(&log->commits) & ~(uint32_t) 1);
+    return top && (uint32_t) (top >> 32) != commit_count(word_load(&self->wal->slots[slot].commits));
 }
 
 /* A worker may be reading records that are being overwritten. It finds out later, and until then must not
@@ -297,7 +300,7 @@ edit_log_committed_size(const struct bufmgr *self, file_id file)
     const struct descriptor *end = bufmgr_descriptor(self, bufmgr_end_of(self, file));
     const struct edit_log *log = editor_log(self, end);
     AO_t top = log ? word_load(&log->top) : 0;
-    uint64_t pending = top && edit_log_is_committed(log) ? word_load(&end->edits) : 0;
+    uint64_t pending = top && edit_log_is_committed(self, log) ? word_load(&end->edits) : 0;
 
     if (pending && (editor_log(self, end) != log || word_load(&log->top) != top))
         pending = 0;
@@ -315,7 +318,7 @@ edit_log_has_contents(const struct bufmgr *self, buffer_id buffer)
     /* In the order in which a commit changes them. */
     const struct edit_log *log = editor_log(self, descriptor);
     AO_t top = log ? word_load(&log->top) : 0;
-    bool committed = top && edit_log_is_committed(log);
+    bool committed = top && edit_log_is_committed(self, log);
     AO_t state = word_load(&descriptor->state);
 
     /* A log that has moved on may have been rolled back, and the page opened afresh for a later commit. */
@@ -333,7 +336,7 @@ edit_log_copy_committed(const struct bufmgr *self, buffer_id buffer, char *copy)
     const struct edit_log *log = version & 1 ? editor_log(self, descriptor) : NULL;
     /* Asked before the copy: a commit that comes during it leaves us a mixture, which only undoing can mend.
      */
-    bool must_undo = log && !edit_log_is_committed(log);
+    bool must_undo = log && !edit_log_is_committed(self, log);
 
     memcpy(copy, bufmgr_page(self, buffer), self->page_bytes);
     barrier_read();

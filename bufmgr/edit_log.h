@@ -2,8 +2,9 @@
  * edit_log.h - a backend's open edits, in shared memory, so that others can see past them or undo them.
  *
  * An edit publishes the old bytes, makes the page's version odd, marks it dirty, and only then changes it.
- * Commit is one compare-and-swap on `commits`. After it the pages are settled and the log is emptied. So the
- * log is empty, or open, or committed but not settled, and whoever finds its owner dead goes on from there.
+ * Commit is one compare-and-swap on the slot's commit word. After it the pages are settled and the log is
+ * emptied. So the log is empty, or open, or committed but not settled, and whoever finds its owner dead goes
+ * on from there.
  *
  * A page's `edits` word leads to its old bytes. They are in a chain of records in the backend's log, or else
  * in a shadow: a buffer that a transaction borrows when its log is full, to hold a copy of the whole page.
@@ -17,11 +18,8 @@
 #include "bufmgr/bufmgr.h"
 
 struct edit_log {
-    /* Goes up by 2 at each commit. The lowest bit is set when the pool closes, and makes commits fail. */
-    alignas(CACHE_LINE) AO_t commits;
-    /* 0, or EDIT_LOG_OPEN and the length of the records, below the low half of `commits` at the first edit.
-     */
-    AO_t top;
+    /* 0, or EDIT_LOG_OPEN and the length of the records, below the count of commits at the first edit. */
+    alignas(CACHE_LINE) AO_t top;
     alignas(16) char records[];
 };
 
@@ -108,7 +106,7 @@ edit_is_open(const struct descriptor *descriptor)
 /* For anyone. The owner of the log may be changing it meanwhile, so check the page's version afterwards. */
 
 /* Is the log's commit made, but not yet settled? */
-bool edit_log_is_committed(const struct edit_log *log);
+bool edit_log_is_committed(const struct bufmgr *self, const struct edit_log *log);
 /* Puts a page's old bytes back, on the page itself or on a copy. */
 void edit_log_undo_on(const struct bufmgr *self, const struct edit_log *log, AO_t edits, char *page);
 

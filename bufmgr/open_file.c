@@ -51,6 +51,47 @@ find_and_mark(struct bufmgr *self, const char *path, unsigned flags, file_id *id
 }
 
 int
+open_file_set_logging(struct pp_file *file)
+{
+    return call_make(
+        file->bufmgr->aio,
+        &(struct request){.op = OP_SET_LOGGING, .file = file->id, .flags = file->flags & PP_LOGGED});
+}
+
+static bool
+agrees_on_logging(const struct pp_file *file)
+{
+    return word_load(&file->entry->is_logged) == ((file->flags & PP_LOGGED) != 0);
+}
+
+static bool
+is_ready_to_write(const struct pp_file *file)
+{
+    return agrees_on_logging(file) &&
+           (!(file->flags & PP_LOGGED) ||
+            (word_load(&file->entry->is_bound) && word_load(&file->bufmgr->wal->own->has_ring)));
+}
+
+/* The worker that changes a file's logging claims it and then looks for writers. We do it the other way
+ * round. */
+static int
+become_writer(struct pp_file *file)
+{
+    struct storage *storage = file->bufmgr->storage;
+    int status = 0;
+
+    while (status == 0 && (is_ready_to_write(file) || (status = open_file_set_logging(file)) == 0)) {
+        storage_add_writer(storage, file->id);
+        status = call_await_holder(file->bufmgr->aio, file->id, HOLD_LOGGING);
+        file->is_writer = status == 0 && agrees_on_logging(file);
+        if (file->is_writer)
+            break;
+        storage_drop_writer(storage, file->id);
+    }
+    return status;
+}
+
+int
 open_file_open(struct bufmgr *self, const char *path, unsigned flags, struct pp_file **file)
 {
     struct pp_file *made = malloc(sizeof *made);
@@ -75,6 +116,8 @@ open_file_open(struct bufmgr *self, const char *path, unsigned flags, struct pp_
     self->files = made;
 
     status = flags & PP_NO_FD ? no_fd_add(&made->entry->identity) : 0;
+    if (status == 0 && !(flags & PP_RDONLY))
+        status = become_writer(made);
     if (status < 0)
         open_file_close(made);
     else
@@ -85,6 +128,8 @@ open_file_open(struct bufmgr *self, const char *path, unsigned flags, struct pp_
 void
 open_file_close(struct pp_file *file)
 {
+    if (file->is_writer)
+        storage_drop_writer(file->bufmgr->storage, file->id);
     storage_note_close(file->bufmgr->storage, file->id);
     *file->previous = file->next;
     if (file->next)

@@ -12,10 +12,13 @@ struct pp_file {
     uint32_t streams;
     file_id id;
     unsigned flags;
+    bool is_writer;                   /* and counted as one */
     struct pp_file *next, **previous; /* the backend's */
 };
 
 int open_file_open(struct bufmgr *self, const char *path, unsigned flags, struct pp_file **file);
+/* Has a worker make the file logged and bound, or not logged, as this handle's flags say. */
+int open_file_set_logging(struct pp_file *file);
 void open_file_close(struct pp_file *file);
 void open_file_free_all(struct bufmgr *self);
 

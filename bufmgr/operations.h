@@ -15,6 +15,8 @@ enum {
     OP_EXTEND,
     OP_TRUNCATE,
     OP_EVICT,
+    OP_SET_LOGGING,
+    OP_MAKE_LOG_ROOM,
     OP_OPEN,
     OP_RENAME,
     OP_UNLINK,

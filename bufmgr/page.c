@@ -2,6 +2,7 @@
 #include "bufmgr/page.h"
 
 #include "bufmgr/edit_log.h"
+#include "bufmgr/redo.h"
 #include "storage/limits.h"
 
 int
@@ -32,13 +33,15 @@ page_acquire_and_keep(struct pp_file *file, pp_block block, unsigned flags, unsi
 }
 
 static int
-lock_and_blank(struct bufmgr *self, buffer_id buffer, unsigned flags)
+lock_and_blank(struct pp_file *file, buffer_id buffer, unsigned flags)
 {
+    struct bufmgr *self = file->bufmgr;
     int status = content_lock(self, buffer, flags);
 
     if (status < 0)
         return status;
-    status = transaction_keep(self, buffer, PP_EXCLUSIVE);
+    if ((status = transaction_keep(self, buffer, PP_EXCLUSIVE)) == 0)
+        status = redo_prepare(file, buffer);
     while (status == 0 && (status = edit_begin_whole(self, buffer, flags & PP_ZERO)) > 0) {
         aio_ref io = bufmgr_io_of(self, buffer);
 
@@ -57,7 +60,7 @@ page_acquire_blank(struct pp_file *file, pp_block block, unsigned flags, unsigne
 
     if (status < 0)
         return transaction_explain_pin(file, block, status);
-    status = lock_and_blank(file->bufmgr, *buffer, flags);
+    status = lock_and_blank(file, *buffer, flags);
     if (status < 0)
         pin_release(file->bufmgr, *buffer);
     return status;

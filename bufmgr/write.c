@@ -6,6 +6,7 @@
 #include "storage/outside.h"
 #include "storage/page_check.h"
 #include "storage/sync.h"
+#include "wal/await.h"
 
 #include <sys/mman.h>
 
@@ -39,6 +40,19 @@ copy_page(struct bufmgr *self, buffer_id buffer, char *copy)
     if (outcome == COPY_PAST_AN_EDIT || tries > TRIES_BEFORE_ASKING)
         word_clear(&descriptor->state,
                    BUFFER_COPY_WANTED | (outcome == COPY_PAST_AN_EDIT ? BUFFER_COPIED : 0));
+}
+
+/* The gate (G2). A commit stamps its pages before it is made, so a stamp read after the copy covers the copy.
+ */
+static int
+await_log(struct bufmgr *self, const buffer_id *buffers, uint32_t count)
+{
+    uint64_t mark = 0;
+
+    for (uint32_t i = 0; i < count; i++)
+        mark = max_u64(mark,
+                       wal_mark_of_stamp(self->wal, word_load(&bufmgr_descriptor(self, buffers[i])->stamp)));
+    return mark ? wal_await(self->wal, mark) : 0;
 }
 
 /*
@@ -75,14 +89,17 @@ write_prepare(void *context, uint32_t index, bool lasting, struct transfer *tran
     for (uint64_t i = (room_end - start) >> self->page_shift; room_end < end && i < handle->count; i++)
         word_clear(&bufmgr_descriptor(self, buffers[i])->state, BUFFER_COPIED);
     handle->bytes = (uint32_t) (room_end - start);
-    if (handle->bytes == 0)
-        return 0;
+
+    int status = await_log(self, buffers, handle->count);
+
+    if (status < 0 || handle->bytes == 0)
+        return status;
 
     /* Direct I/O cannot write part of a page. */
     struct place place;
-    int status =
-        descriptors_locate(self->storage, handle->file, handle->block,
-                           handle->bytes % self->page_bytes ? ACCESS_BUFFERED : ACCESS_WRITE, &place);
+
+    status = descriptors_locate(self->storage, handle->file, handle->block,
+                                handle->bytes % self->page_bytes ? ACCESS_BUFFERED : ACCESS_WRITE, &place);
 
     if (status == 0)
         status = outside_check_write(self->storage, handle->file, place.fd, place.offset + handle->bytes);

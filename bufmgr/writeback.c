@@ -189,6 +189,19 @@ is_short_on_disk(const struct bufmgr *self, file_id file)
            storage_in_use(self->storage, file);
 }
 
+int
+writeback_grow_claimed(struct bufmgr *self, file_id file, uint64_t most_bytes)
+{
+    AO_t *bytes = &self->storage->files[file].bytes;
+
+    if (!storage_in_use(self->storage, file))
+        return 0;
+    /* A backend may be stopped just after a commit. No truncate can come now, so we settle its growth for it.
+     */
+    word_raise(bytes, edit_log_committed_size(self, file));
+    return segments_grow(self->storage, file, min_u64(word_load(bytes), most_bytes), false);
+}
+
 static int
 grow_to(struct bufmgr *self, file_id file, uint64_t most_bytes)
 {

@@ -19,6 +19,9 @@ int writeback_ready_pages(struct bufmgr *self, const struct dirty_page *pages, s
 int writeback_plan(struct bufmgr *self, file_id file, struct dirty_page **pages, size_t *count);
 int writeback_file(struct bufmgr *self, file_id file);
 
+/* Under the file's claim: gives it its length on disk, up to `most_bytes`. */
+int writeback_grow_claimed(struct bufmgr *self, file_id file, uint64_t most_bytes);
+
 /* Would writeback_file() do anything? Backends may ask too. */
 bool writeback_is_owed(const struct bufmgr *self, file_id file);
 

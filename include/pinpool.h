@@ -3,7 +3,7 @@
  *
  * All backends can write all of the pool, so they must trust each other. Any of them may be killed
  * at any time: the others go on, and never see half of its edits. Committed is not durable until
- * pp_sync. While a file is open in the pool, change it only through the pool.
+ * pp_await or pp_sync. While a file is open in the pool, change it only through the pool.
  *
  * Calls return 0 or a negative errno; pp_errmsg() then names the file, block and cause.
  * Errors from the OS keep their errno. These have a fixed meaning:
@@ -16,7 +16,8 @@
  *   E2BIG        commit is too large      EBUSY     pages are pinned; file is open or locked
  *   EINVAL       misuse, unknown flag    ECANCELED open edits were rolled back
  *   EXDEV        path leaves the pool    ESTALE    file was replaced or cut from outside
- *   EFBIG        past what the file can hold
+ *   EFBIG        past the file's limit   EUCLEAN   the files need recovery, and cannot have it
+ *   ENOTRECOVERABLE  the mark's commits were lost
  * The pool's own I/O is waited for, and never shows as EBUSY or ENOBUFS. A call that fails
  * zeroes its outputs, unless it says otherwise. After a fork, only pp_detach works on the parent's
  * handles, and it leaves the parent's claims alone.
@@ -97,7 +98,8 @@ enum {
     PP_SEGMENTED = 1 << 2, /* NAME, NAME.1, ... of segment_size each */
     PP_CHECKSUM = 1 << 3,  /* whole pages only; the last 8 bytes of each are the pool's; no pp_pwrite */
     PP_POSTGRES = 1 << 4,  /* a PostgreSQL relation: read-only, 1 GB segments, its page checks */
-    PP_NO_FD = 1 << 5, /* from now on this process never opens or closes the file: its POSIX locks survive */
+    PP_NO_FD = 1 << 5,  /* from now on this process never opens or closes the file: its POSIX locks survive */
+    PP_LOGGED = 1 << 6, /* commits are atomic across a power cut too. The same bytes on disk */
 };
 
 /*
@@ -169,7 +171,7 @@ bool pp_view_valid(const pp_view *view);
  * The only way to a writable pointer, good until commit or rollback. It needs the exclusive lock and
  * a range inside the file. pp_commit makes all of a backend's open edits, on all its pages, permanent
  * at once. If it dies first they are all undone. So they are if it unlocks or releases an edited
- * page, which still happens and returns -ECANCELED. Committed is not yet durable: that takes pp_sync.
+ * page, which still happens and returns -ECANCELED. Committed is not yet durable.
  */
 int pp_edit(pp_page *page, size_t offset, size_t length, void **bytes);
 int pp_commit(pp_backend *backend);
@@ -200,6 +202,29 @@ int pp_rollback(pp_backend *backend); /* keeps the locks; a PP_ZERO page can the
  * pp_extend is not undone. pp_truncate, pp_rename, pp_unlink and pp_evict are -EBUSY inside a transaction.
  */
 int pp_begin(pp_backend *backend, unsigned flags); /* flags 0. -EBUSY in a transaction, or with open edits */
+
+/*
+ * ---- Durability of PP_LOGGED files ----
+ *
+ * After a power cut, or the death of all of the pool's processes, the logged files together hold the commits
+ * up to some point, each whole, and none after it. That point is no earlier than any mark for which pp_await
+ * has returned 0, and within wal_delay of the cut. This holds for every commit, inside a transaction or not,
+ * and for creating, extending, truncating, renaming and unlinking. Others see a commit before it is durable.
+ * Of one that changes unlogged files too, only the logged part is whole across a power cut.
+ *
+ * A file stays logged across closes, restarts and renames, until it is unlinked, or opened for writing
+ * without PP_LOGGED. All who have it open for writing must agree on the flag (-EINVAL); with PP_RDONLY it
+ * makes no difference. Call pp_evict, or stop the pool, before changing it from outside.
+ */
+#define PP_LATEST ((uint64_t) -1) /* a mark taken now */
+
+/* A mark covers every logged commit made so far, by any backend. Marks never go down, across restarts too. */
+int pp_mark(pp_backend *backend, uint64_t *mark);
+/*
+ * Waits until the commits that the mark covers are on disk; callers share one write. PP_NOWAIT gives -EAGAIN.
+ * A failure undoes nothing. -ENOTRECOVERABLE: a crash lost some of them. -EINVAL: it never was a mark.
+ */
+int pp_await(pp_backend *backend, uint64_t mark, unsigned flags);
 
 /*
  * ---- Read streams ----

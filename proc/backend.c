@@ -21,7 +21,8 @@ join(struct pp_backend *self, const struct conversation *conversation, const str
     int status = inherited ? 0 : segment_map(&segment, conversation->fds[SEGMENT_FD], true);
 
     self->owns_mapping = !inherited;
-    if (status < 0 || (status = pool_bind(pool, &segment)) < 0)
+    if (status < 0 || (status = pool_bind(pool, &segment)) < 0 ||
+        (!inherited && (status = pool_map_annex(pool, conversation->fds[SEGMENT_FD])) < 0))
         return status;
     pool->storage.dir_fd = conversation->dir_fd;
     pool->aio.rings = inherited ? inherited->aio.rings : NULL;

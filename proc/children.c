@@ -67,6 +67,8 @@ be_worker(struct children *self, uint32_t slot)
     struct pool *pool = self->pool;
     struct slot *entry = &pool->member.slots[slot];
 
+    pool->wal.segment_fd = self->peers->segment_fd;
+    self->peers->segment_fd = -1;
     shed_launcher(self);
     wake_when_orphaned(entry);
     lifeline_hold(&entry->lifeline);
@@ -85,7 +87,7 @@ be_worker(struct children *self, uint32_t slot)
         return EXIT_FAILURE;
     worker_join(&pool->bufmgr);
     worker_run(&pool->bufmgr, pool->board);
-    if (member_is_deputy_slot(&pool->member, slot))
+    if (slot > member_launcher_slot(&pool->member))
         word_publish(&entry->role, ROLE_LEFT);
     else if (!word_load(&pool->member.roster->dismissed))
         heir_take_over(pool);
@@ -113,6 +115,15 @@ children_start_worker(struct children *self, uint32_t slot, enum role role)
     return 0;
 }
 
+static bool
+lacks_wal_writer(const struct children *self)
+{
+    const struct member *member = &self->pool->member;
+
+    return word_load(&self->pool->wal.state->started) && !word_load(&member->roster->dismissed) &&
+           !self->workers[member_wal_writer_slot(member) - member->max_backends];
+}
+
 static int
 start_missing_workers(struct children *self)
 {
@@ -122,6 +133,8 @@ start_missing_workers(struct children *self)
     for (uint32_t slot = member->max_backends; status == 0 && slot < member_launcher_slot(member); slot++)
         if (!self->workers[slot - member->max_backends])
             status = children_start_worker(self, slot, member_worker_role(member, slot));
+    if (status == 0 && lacks_wal_writer(self))
+        status = children_start_worker(self, member_wal_writer_slot(member), ROLE_WAL_WRITER);
     self->restart_after = status < 0 ? clock_after_ms(RESTART_PAUSE_MS) : NO_DEADLINE;
     return status;
 }
@@ -294,6 +307,8 @@ children_dismiss(struct children *self)
 uint64_t
 children_tend(struct children *self)
 {
+    if (self->restart_after == NO_DEADLINE && lacks_wal_writer(self))
+        self->restart_after = 0;
     if (clock_now() >= self->restart_after && start_missing_workers(self) < 0)
         member_log(&self->pool->member, "%s", error_message());
     if (clock_now() >= self->kill_after) {

@@ -2,7 +2,8 @@
  * children.h - the processes that the launcher forks: workers, and pp_run's backends.
  *
  * Nothing here knows one kind of worker from another. Every slot between the backends' and the launcher's
- * is kept filled, with the role that member_worker_role() gives it.
+ * is kept filled, with the role that member_worker_role() gives it. So is the WAL writer's, once there is a
+ * log.
  */
 #ifndef PROC_CHILDREN_H
 #define PROC_CHILDREN_H
@@ -35,7 +36,7 @@ struct children {
     int running_backends, failed_backends;
 };
 
-/* Forks one worker into a free slot. Only those in slots below the launcher's are replaced when they end. */
+/* Forks one worker into a free slot. A deputy is not replaced when it ends. */
 int children_start_worker(struct children *self, uint32_t slot, enum role role);
 /* Returns once they all run, or with the reason why one cannot. */
 int children_start_workers(struct children *self);

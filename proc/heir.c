@@ -36,7 +36,7 @@ await_other_workers(struct pool *pool)
             continue;
         while (slot != member->slot && is_working(entry))
             clock_sleep(NS_PER_MS);
-        if (member_is_deputy_slot(member, slot) && word_load(&entry->role) == ROLE_LEFT)
+        if (slot > member_launcher_slot(member) && word_load(&entry->role) == ROLE_LEFT)
             continue;
         if (!lifeline_held(&entry->lifeline) && word_load(&entry->role) != ROLE_FREE) {
             pool_reclaim(pool, slot, "is gone too");

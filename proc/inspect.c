@@ -63,8 +63,8 @@ inspect_pool(struct inspector *inspector, struct pool_info *info)
         .open = member_pool_open(member),
         .settings = member->settings,
         .huge_pages = pool->header->huge_pages,
-        .segment_bytes = pool->segment.bytes,
-        .overhead_bytes = pool->segment.bytes - (uint64_t) bufmgr->buffers * bufmgr->page_bytes -
+        .segment_bytes = pool->segment.annex_offset,
+        .overhead_bytes = pool->segment.annex_offset - (uint64_t) bufmgr->buffers * bufmgr->page_bytes -
                           member->max_backends * edit_log_stride(bufmgr),
         .uptime_ms = (clock_now() - pool->header->started_ns) / NS_PER_MS,
         .slots = member_launcher_slot(member),
@@ -155,6 +155,10 @@ holder_of_wait(const struct pool *pool, wait_key key)
         return (int) lwlock_owner(&pool->bufmgr.table.partitions[id].lock) - 1;
     case WAIT_SYNC_LOCK:
         return (int) lwlock_owner(sync_lock_of(storage, id)) - 1;
+    case WAIT_WAL_LOCK:
+        return (int) lwlock_owner(&pool->wal.state->lock) - 1;
+    case WAIT_LOG:
+        return (int) member_wal_writer_slot(&pool->member);
     case WAIT_RING:
         return (int) word_load(&pool->aio.slots[id].reaper) - 1;
     case WAIT_IO:
@@ -177,6 +181,9 @@ inspect_process(struct inspector *inspector, uint32_t slot, struct process_info 
         [WAIT_OWN_IO] = "io",
         [WAIT_IO] = "io",
         [WAIT_RING] = "io",
+        [WAIT_WAL_LOCK] = "checkpoint",
+        [WAIT_LOG] = "log",
+        [WAIT_LOG_ROOM] = "room in the log",
     };
     const struct pool *pool = &inspector->pool;
     enum role role = (enum role) word_load(&pool->member.slots[slot].role);
@@ -187,7 +194,7 @@ inspect_process(struct inspector *inspector, uint32_t slot, struct process_info 
         .pid = (pid_t) word_load(&pool->member.slots[slot].pid),
         .role = member_role_name(role),
         .is_backend = slot < pool->member.max_backends,
-        .waits_for = kind <= WAIT_RING ? wait_names[kind] : NULL,
+        .waits_for = kind <= WAIT_LOG_ROOM ? wait_names[kind] : NULL,
         .wait_buffer = INSPECT_NOBODY,
         .wait_file = INSPECT_NOBODY,
         .holder_slot = holder_of_wait(pool, key),

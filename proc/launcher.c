@@ -14,6 +14,7 @@
 #include "proc/stopping.h"
 #include "storage/witness.h"
 #include "storage/write_lock.h"
+#include "wal/recovery.h"
 
 #include <inttypes.h>
 #include <sched.h>
@@ -64,6 +65,32 @@ check_launch(const struct launcher *self, const struct settings *settings)
     return 0;
 }
 
+/* Before the segment is made, so that it can use that much memory. It has something to say only after a
+ * crash. */
+static int
+recover(struct launcher *self, const struct settings *settings, struct wal_checkpoint *next)
+{
+    const struct directory *directory = &self->directory;
+    struct member logger = {
+        .log_fd = -1, .log_dir_fd = directory->fd, .log_to_stderr = self->launch->log_to_stderr};
+
+    if (settings->private_pool)
+        return recovery_check_needless(directory->fd, directory->path, next);
+    if (faccessat(directory->fd, WAL_CHECKPOINT_NAME, F_OK, 0) == 0)
+        logger.log_fd = openat(directory->fd, LOG_NAME, LOG_OPEN_FLAGS | O_CREAT, 0600);
+
+    int status = recovery_run(
+        &(struct recovery_options){directory->fd, directory->path, &logger,
+                                   (uint64_t) settings->shared_buffers * settings->page_size, false},
+        next);
+
+    logger.log_to_stderr = false;
+    if (status < 0)
+        member_log(&logger, "%s", error_message());
+    descriptor_close(&logger.log_fd);
+    return status;
+}
+
 /* Does what can fail before it makes anything in the directory. */
 static int
 build_pool(struct launcher *self)
@@ -71,12 +98,14 @@ build_pool(struct launcher *self)
     struct directory *directory = &self->directory;
     struct pool *pool = &self->pool;
     struct settings settings;
+    struct wal_checkpoint checkpoint;
     int status;
 
     if ((status = protocol_directory(&directory->path)) < 0 || (status = directory_open(directory)) < 0 ||
         (status = settings_load(&settings, directory->fd, directory->path, self->launch->settings)) < 0 ||
         (status = check_launch(self, &settings)) < 0 ||
         (directory->fd >= 0 && !settings.private_pool && (status = directory_lock(directory)) < 0) ||
+        (directory->fd >= 0 && (status = recover(self, &settings, &checkpoint)) < 0) ||
         (status = pool_create(pool, &settings, self->launch->settings)) < 0)
         return status;
     self->peers.segment_fd = status;
@@ -88,9 +117,11 @@ build_pool(struct launcher *self)
     if (!self->polls)
         return fail_os(ENOMEM, "cannot start the pool");
     if (directory->fd < 0 &&
-        ((status = directory_make(directory)) < 0 || (status = directory_lock(directory)) < 0))
+        ((status = directory_make(directory)) < 0 || (status = directory_lock(directory)) < 0 ||
+         (status = recover(self, &settings, &checkpoint)) < 0))
         return status;
     pool->storage.dir_fd = directory->fd;
+    wal_init(&pool->wal, &checkpoint);
     return take_signals(self);
 }
 

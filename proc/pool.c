@@ -23,7 +23,10 @@ lay_out(struct pool *self, char *base, const struct settings *settings)
     member_layout(&self->member, &layout, settings);
     storage_layout(&self->storage, &layout, &self->member);
     aio_layout(&self->aio, &layout, &self->storage, operations, &self->bufmgr);
-    bufmgr_layout(&self->bufmgr, &layout, &self->aio);
+    wal_layout(&self->wal, &layout, &self->aio, &self->segment, OP_MAKE_LOG_ROOM);
+    bufmgr_layout(&self->bufmgr, &layout, &self->wal);
+    self->segment.annex_offset = round_up(layout.bytes, HUGE_PAGE_BYTES);
+    layout.fingerprint ^= self->wal.annex_bytes;
     return layout;
 }
 
@@ -72,11 +75,21 @@ pool_create(struct pool *self, struct settings *settings, const char *const over
 
     int error = lifeline_init(self->succession);
 
-    if (!error && !(error = lifeline_init(&self->member.roster->gate)))
+    if (!error)
+        error = lifeline_init(&self->member.roster->gate);
+    status = error ? fail_os(error, "cannot make a robust mutex, without which no death would be noticed")
+                   : pool_map_annex(self, fd);
+    if (status == 0)
         return fd;
     descriptor_close(&fd);
     segment_unmap(&self->segment);
-    return fail_os(error, "cannot make a robust mutex, without which no death would be noticed");
+    return status;
+}
+
+int
+pool_map_annex(struct pool *self, int fd)
+{
+    return segment_map_annex(&self->segment, fd, self->wal.annex_bytes);
 }
 
 int
@@ -97,6 +110,7 @@ pool_join(struct pool *self, uint32_t slot)
     member_join(&self->member, slot);
 
     aio_join(&self->aio);
+    wal_join(&self->wal);
 
     int status = storage_join(&self->storage);
 

@@ -24,6 +24,7 @@ struct pool {
     struct member member;
     struct storage storage;
     struct aio aio;
+    struct wal wal;
     struct checkpoint_board *board;
     struct lifeline *succession; /* held by the worker that takes over from a dead launcher */
     struct pool_header *header;
@@ -34,6 +35,8 @@ struct pool {
 int pool_create(struct pool *self, struct settings *settings, const char *const overrides[]);
 /* -EPROTO if this build would lay the segment out differently. */
 int pool_bind(struct pool *self, const struct segment *segment);
+/* For those who will join it. */
+int pool_map_annex(struct pool *self, int fd);
 
 /* Takes up a slot that the launcher has prepared. The caller has set storage.dir_fd, and aio.rings if any. */
 int pool_join(struct pool *self, uint32_t slot);

@@ -13,6 +13,7 @@ pool_reclaim(struct pool *self, uint32_t slot, const char *cause)
 
     struct reclaimed reclaimed = bufmgr_reclaim(&self->bufmgr, slot);
 
+    wal_reclaim(&self->wal, slot);
     storage_reclaim(&self->storage, slot);
     aio_reclaim(&self->aio, slot);
     /* It may have died between changing anything at all and waking those who wait for it. */
@@ -38,6 +39,7 @@ pool_reclaim_self(struct pool *self)
     bufmgr_reclaim(&self->bufmgr, self->member.slot);
     if (was_in_line)
         wake_everyone(&self->member); /* others may have been left asleep because it was our turn */
+    wal_reclaim(&self->wal, self->member.slot);
     storage_reclaim(&self->storage, self->member.slot);
     if (word_load(&self->storage.table->orphanings))
         evict_wake_writer(&self->bufmgr);

@@ -16,10 +16,9 @@ static const char *
 short_name(enum role role)
 {
     static const char *const names[] = {
-        [ROLE_IO_WORKER] = "pinpool-io",
-        [ROLE_BACKGROUND_WRITER] = "pinpool-writer",
-        [ROLE_FILE_WORKER] = "pinpool-file",
-        [ROLE_CHECKPOINTER] = "pinpool-ckpt",
+        [ROLE_IO_WORKER] = "pinpool-io",     [ROLE_BACKGROUND_WRITER] = "pinpool-writer",
+        [ROLE_FILE_WORKER] = "pinpool-file", [ROLE_CHECKPOINTER] = "pinpool-ckpt",
+        [ROLE_WAL_WRITER] = "pinpool-wal",
     };
 
     return role < sizeof names / sizeof *names && names[role] ? names[role] : "pinpool-worker";

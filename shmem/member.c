@@ -16,7 +16,7 @@ member_layout(struct member *self, struct layout *layout, const struct settings 
     *self = (struct member){
         .settings = *settings,
         .max_backends = settings->max_backends,
-        .slot_count = settings->max_backends + settings->io_workers + 4 + MAX_DEPUTIES,
+        .slot_count = settings->max_backends + settings->io_workers + 5 + MAX_DEPUTIES,
         .log_fd = -1,
     };
     self->roster = layout_region(layout, 1, sizeof *self->roster);
@@ -70,6 +70,7 @@ member_role_name(enum role role)
         [ROLE_BACKGROUND_WRITER] = "background writer",
         [ROLE_FILE_WORKER] = "file worker",
         [ROLE_CHECKPOINTER] = "checkpointer",
+        [ROLE_WAL_WRITER] = "wal writer",
         [ROLE_LAUNCHER] = "launcher",
     };
 
@@ -81,7 +82,7 @@ member_worker_role(const struct member *self, uint32_t slot)
 {
     uint32_t writer = member_writer_slot(self);
 
-    if (member_is_deputy_slot(self, slot))
+    if (slot > member_launcher_slot(self))
         return (enum role) word_load(&self->slots[slot].role);
     return slot < writer ? ROLE_IO_WORKER : (enum role)(ROLE_BACKGROUND_WRITER + (slot - writer));
 }

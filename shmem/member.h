@@ -2,8 +2,8 @@
  * member.h - the pool's processes: a slot for each in shared memory, and one process's view of them.
  *
  * Slots are numbered: backends, I/O workers, the background writer, the file worker, the checkpointer, the
- * launcher, and the deputies that stand in for stuck workers. A claim on anything shared names a slot, so
- * that it can be undone if that process dies.
+ * launcher, and those that are filled only when needed: the WAL writer, and deputies for stuck workers. A
+ * claim on anything shared names a slot, so that it can be undone if that process dies.
  */
 #ifndef SHMEM_MEMBER_H
 #define SHMEM_MEMBER_H
@@ -29,7 +29,7 @@ enum {
 enum {
     MAX_WORKERS = MAX_IO_WORKERS + 3,
     MAX_DEPUTIES = 12,
-    MAX_OWN_SLOTS = MAX_WORKERS + 1 + MAX_DEPUTIES /* all that are not backends' */
+    MAX_OWN_SLOTS = MAX_WORKERS + 2 + MAX_DEPUTIES /* all that are not backends' */
 };
 
 _Static_assert(MAX_BACKENDS + MAX_OWN_SLOTS <= OWNER_MASK, "every slot must fit in an owner field");
@@ -43,6 +43,7 @@ enum role {
     ROLE_BACKGROUND_WRITER,
     ROLE_FILE_WORKER,
     ROLE_CHECKPOINTER,
+    ROLE_WAL_WRITER,
     ROLE_LAUNCHER,
 };
 
@@ -124,23 +125,29 @@ member_fail_closed(const struct member *self)
 static inline uint32_t
 member_writer_slot(const struct member *self)
 {
-    return self->slot_count - MAX_DEPUTIES - 4;
+    return self->slot_count - MAX_DEPUTIES - 5;
 }
 
 static inline uint32_t
 member_file_worker_slot(const struct member *self)
 {
-    return self->slot_count - MAX_DEPUTIES - 3;
+    return self->slot_count - MAX_DEPUTIES - 4;
 }
 
 static inline uint32_t
 member_checkpointer_slot(const struct member *self)
 {
-    return self->slot_count - MAX_DEPUTIES - 2;
+    return self->slot_count - MAX_DEPUTIES - 3;
 }
 
 static inline uint32_t
 member_launcher_slot(const struct member *self)
+{
+    return self->slot_count - MAX_DEPUTIES - 2;
+}
+
+static inline uint32_t
+member_wal_writer_slot(const struct member *self)
 {
     return self->slot_count - MAX_DEPUTIES - 1;
 }
@@ -148,7 +155,7 @@ member_launcher_slot(const struct member *self)
 static inline bool
 member_is_deputy_slot(const struct member *self, uint32_t slot)
 {
-    return slot > member_launcher_slot(self);
+    return slot > member_wal_writer_slot(self);
 }
 
 static inline bool

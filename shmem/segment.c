@@ -222,9 +222,35 @@ segment_disown(const struct segment *segment)
     madvise(segment->base, segment->bytes, MADV_DONTNEED);
 }
 
+int
+segment_map_annex(struct segment *segment, int fd, uint64_t bytes)
+{
+    char *annex = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t) segment->annex_offset);
+
+    if (annex == MAP_FAILED)
+        return fail_errno("cannot map %" PRIu64 "MB of shared memory", bytes >> 20);
+    madvise(annex, bytes, MADV_DONTDUMP);
+    segment->annex = annex;
+    segment->annex_bytes = bytes;
+    return 0;
+}
+
+int
+segment_back_annex(const struct segment *segment, int fd, uint64_t offset, uint64_t bytes)
+{
+    int error;
+
+    while ((error = posix_fallocate(fd, (off_t) (segment->annex_offset + offset), (off_t) bytes)) == EINTR)
+        continue;
+    return error ? fail_os(error, "cannot get %" PRIu64 "kB more of shared memory", bytes >> 10) : 0;
+}
+
 void
 segment_unmap(struct segment *segment)
 {
+    if (segment->annex)
+        munmap(segment->annex, segment->annex_bytes);
+    segment->annex = NULL;
     if (segment->base)
         munmap(segment->base, segment->bytes);
     segment->base = NULL;

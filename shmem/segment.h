@@ -12,6 +12,10 @@ struct segment {
     char *base;
     uint64_t bytes;
     bool huge_pages;
+    /* A part past its end, for what most pools never use. It has memory only where that has been asked for.
+     */
+    char *annex;
+    uint64_t annex_offset, annex_bytes;
 };
 
 struct segment_size {
@@ -31,6 +35,9 @@ int segment_map(struct segment *segment, int fd, bool writable);
  * and what is touched afterwards counts again.
  */
 void segment_disown(const struct segment *segment);
+/* The caller has set `annex_offset`. */
+int segment_map_annex(struct segment *segment, int fd, uint64_t bytes);
+int segment_back_annex(const struct segment *segment, int fd, uint64_t offset, uint64_t bytes);
 void segment_unmap(struct segment *segment);
 
 /* A new, empty file in /dev/shm, which can be opened a second time for reading. Returns -1 and errno. */

@@ -27,10 +27,10 @@ struct setting {
     size_t offset;
     enum kind kind;
     const char *initial;
-    uint32_t min, max;          /* of the stored number */
-    uint32_t max_bytes;         /* in place of max, where the limit in pages depends on page_size */
-    bool per_backend;           /* pp_set may change it */
-    const char *const *choices; /* NULL-ended, in the order of their enum */
+    uint32_t min, max;             /* of the stored number */
+    uint32_t min_bytes, max_bytes; /* in their place, where the limit in pages depends on page_size */
+    bool per_backend;              /* pp_set may change it */
+    const char *const *choices;    /* NULL-ended, in the order of their enum */
 };
 
 static const char *const booleans[] = {"off", "on", NULL};
@@ -57,6 +57,9 @@ static const struct setting table[] = {
     {FIELD(edit_log_size), KIND_PAGES, "16", .min = 1, .max_bytes = 256U << 20},
     {FIELD(checkpoint_timeout), KIND_TIME, "5min", .min = 10, .max = 24 * 60 * 60 * 1000},
     {FIELD(lock_timeout), KIND_TIME, "0", .min = 0, .max = INT32_MAX, .per_backend = true},
+    {FIELD(wal_delay), KIND_TIME, "200ms", .min = 1, .max = 60 * 1000},
+    {FIELD(max_wal_size), KIND_PAGES, "1GB", .min_bytes = 1 << 20, .max = 1U << 28},
+    {FIELD(wal_buffer_size), KIND_PAGES, "512kB", .min = 1, .max_bytes = 64 << 20},
     {FIELD(huge_pages), KIND_CHOICE, "try", .choices = huge_page_modes},
     {FIELD(shared_memory_type), KIND_CHOICE, "auto", .choices = memory_types},
     {"private", offsetof(struct settings, private_pool), KIND_CHOICE, "off", .choices = booleans},
@@ -133,16 +136,15 @@ format_number(char text[QUANTITY_TEXT_BYTES], const struct setting *setting, uin
 }
 
 static int
-fail_range(const struct setting *setting, uint32_t page_size, uint32_t max)
+fail_range(const struct setting *setting, uint32_t page_size, uint32_t min, uint32_t max)
 {
     char low[QUANTITY_TEXT_BYTES];
     char high[QUANTITY_TEXT_BYTES];
 
-    format_number(low, setting, page_size, setting->min);
+    format_number(low, setting, page_size, min);
     format_number(high, setting, page_size, max);
     if (is_pages(setting))
-        return fail(EINVAL, "must be from %s to %s (%" PRIu32 " to %" PRIu32 " pages)", low, high,
-                    setting->min, max);
+        return fail(EINVAL, "must be from %s to %s (%" PRIu32 " to %" PRIu32 " pages)", low, high, min, max);
     return fail(EINVAL, "must be %sfrom %s to %s", setting->kind == KIND_PAGE_SIZE ? "a power of two " : "",
                 low, high);
 }
@@ -151,6 +153,7 @@ static int
 parse_number(const struct setting *setting, uint32_t page_size, const char *text, uint32_t *result)
 {
     uint32_t scale = is_pages(setting) ? page_size : 1;
+    uint32_t min = setting->min_bytes ? setting->min_bytes / page_size : setting->min;
     uint32_t max = setting->max_bytes ? setting->max_bytes / page_size : setting->max;
     struct quantity given;
     int status = quantity_parse(text, dimension_of(setting), scale, &given);
@@ -163,9 +166,8 @@ parse_number(const struct setting *setting, uint32_t page_size, const char *text
 
     if (setting->kind == KIND_TIME && !exact && number < UINT64_MAX)
         number++;
-    if (number < setting->min || number > max ||
-        (setting->kind == KIND_PAGE_SIZE && !(exact && powerof2(number))))
-        return fail_range(setting, page_size, max);
+    if (number < min || number > max || (setting->kind == KIND_PAGE_SIZE && !(exact && powerof2(number))))
+        return fail_range(setting, page_size, min, max);
     if (setting->kind == KIND_EXACT_PAGES && !exact)
         return fail(EINVAL, "must be a multiple of page_size (%" PRIu32 "kB)", page_size / 1024);
 

@@ -50,6 +50,9 @@ struct settings {
     uint32_t edit_log_size;            /* whole pages: 1 to 256MB; 16 pages */
     uint32_t checkpoint_timeout;       /* ms: 10ms to 1d; 5min */
     uint32_t lock_timeout;             /* ms: 0 (none) to INT32_MAX; 0 */
+    uint32_t wal_delay;                /* ms: 1ms to 1min; 200ms */
+    uint32_t max_wal_size;             /* pages: 1MB to 2^28; 1GB */
+    uint32_t wal_buffer_size;          /* pages: 1 to 64MB; 512kB */
     uint32_t huge_pages;               /* enum huge_pages; try */
     uint32_t shared_memory_type;       /* enum memory_type; auto */
     uint32_t private_pool;             /* "private": boolean; off */

@@ -169,16 +169,28 @@ wake_all(const struct member *self, wait_key key)
 /* Posts must not pile up on a process that is stopped. One that is pending may be half made, so allow a few.
  */
 static void
+post(const struct member *self, uint32_t slot)
+{
+    sem_t *semaphore = &self->slots[slot].semaphore;
+    int pending = 0;
+
+    if (word_load(&self->slots[slot].role) > ROLE_LEFT && sem_getvalue(semaphore, &pending) == 0 &&
+        pending < MOST_PENDING_POSTS)
+        sem_post(semaphore);
+}
+
+void
+wake_slot_again(const struct member *self, uint32_t slot, wait_key key)
+{
+    if (word_load(&self->waits[slot]) == key)
+        post(self, slot);
+}
+
+static void
 post_from(const struct member *self, uint32_t first)
 {
-    for (uint32_t slot = first; slot < self->slot_count; slot++) {
-        sem_t *semaphore = &self->slots[slot].semaphore;
-        int pending = 0;
-
-        if (word_load(&self->slots[slot].role) > ROLE_LEFT && sem_getvalue(semaphore, &pending) == 0 &&
-            pending < MOST_PENDING_POSTS)
-            sem_post(semaphore);
-    }
+    for (uint32_t slot = first; slot < self->slot_count; slot++)
+        post(self, slot);
 }
 
 void

@@ -25,12 +25,16 @@ enum wait_kind {
     WAIT_PINS,         /* by buffer */
     WAIT_PARTITION_LOCK,
     WAIT_SYNC_LOCK, /* by file */
-    WAIT_OWN_IO,    /* for any of the slot's handles */
-    WAIT_IO,        /* by handle */
-    WAIT_RING,      /* by slot: for the process that is reaping its ring */
-    WAIT_LAUNCHER,  /* for its answer to a worker */
-    WAIT_WORK,      /* an idle worker */
-    WAIT_READS,     /* a worker that is busy with reads, and will soon look for more without being woken */
+    WAIT_WAL_LOCK,
+    WAIT_OWN_IO, /* for any of the slot's handles */
+    WAIT_IO,     /* by handle */
+    WAIT_RING,   /* by slot: for the process that is reaping its ring */
+    WAIT_LOG,    /* by epoch: for it to be durable */
+    WAIT_LOG_ROOM,
+    WAIT_LAUNCHER, /* for its answer to a worker */
+    WAIT_WORK,     /* an idle worker */
+    WAIT_READS,    /* a worker that is busy with reads, and will soon look for more without being woken */
+    WAIT_COMMITS,  /* the WAL writer */
     WAIT_TIMER,
 };
 
@@ -116,6 +120,8 @@ wait_redirect(const struct member *self, uint32_t slot, wait_key key, wait_key n
 /* Clears what a slot shows of a wait that its process never came back from. True if there was one. */
 bool wait_reclaim(const struct member *self, uint32_t slot);
 
+/* Leaves its key up. So each waker posts, and none depends on another that may have been stopped half way. */
+void wake_slot_again(const struct member *self, uint32_t slot, wait_key key);
 void wake_all(const struct member *self, wait_key key);
 /* Whatever they wait for. */
 void wake_workers(const struct member *self);

@@ -27,6 +27,7 @@ struct walk {
     int at;              /* the directory that `done` leads to, or -1 for the root */
     char done[PATH_MAX]; /* names of real directories, each after a slash */
     char rest[PATH_MAX];
+    char leaf[NAME_MAX + 1]; /* the last name, once it has been reached */
     unsigned links;
 };
 
@@ -107,25 +108,43 @@ step(struct walk *walk, int flags, int *fd)
     }
     if (*after)
         return strcmp(name, ".") == 0 ? replace_rest(walk, "", "", after) : go_down(walk, from, name, after);
+    memcpy(walk->leaf, name, sizeof name);
     *fd = openat(from, name, flags | O_NOFOLLOW, MODE);
     return *fd < 0 ? -1 : 0;
 }
 
 static int
-open_by_walking(int dir_fd, const char *path, int flags)
+open_by_walking(struct walk *walk, int dir_fd, const char *path, int flags)
 {
-    struct walk walk = {.root = dir_fd, .at = -1};
+    *walk = (struct walk){.root = dir_fd, .at = -1};
+
     int fd = -1;
-    int status = path[0] == '/' ? refuse(EXDEV) : replace_rest(&walk, path, "", "");
+    int status = path[0] == '/' ? refuse(EXDEV) : replace_rest(walk, path, "", "");
 
     while (status == 0 && fd < 0)
-        status = step(&walk, flags, &fd);
+        status = step(walk, flags, &fd);
 
     int error = errno;
 
-    descriptor_close(&walk.at);
+    descriptor_close(&walk->at);
     errno = error;
     return fd;
+}
+
+int
+beneath_resolve(int dir_fd, const char *path, const char *leaf, char *to, size_t size)
+{
+    struct walk walk;
+    int fd = open_by_walking(&walk, dir_fd, path, O_PATH | O_CLOEXEC);
+
+    if (fd < 0)
+        return -1;
+    close(fd);
+
+    int length = snprintf(to, size, "%s%s%s", walk.done + (walk.done[0] == '/'), walk.done[0] ? "/" : "",
+                          leaf ? leaf : walk.leaf);
+
+    return (size_t) length < size ? 0 : refuse(ENAMETOOLONG);
 }
 
 int
@@ -136,6 +155,7 @@ beneath_open(int dir_fd, const char *path, int flags)
         .mode = flags & O_CREAT ? MODE : 0,
         .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS,
     };
+    struct walk walk;
     int fd;
 
     /* EAGAIN: a rename somewhere kept the kernel from vouching for a "..", or a lease is being broken. */
@@ -143,7 +163,7 @@ beneath_open(int dir_fd, const char *path, int flags)
         fd = (int) syscall(SYS_openat2, dir_fd, path, &how, sizeof how);
         /* A filter may answer with either. If the EPERM was the file's own, the walk meets it again. */
         if (fd < 0 && (errno == ENOSYS || errno == EPERM))
-            fd = open_by_walking(dir_fd, path, flags);
+            fd = open_by_walking(&walk, dir_fd, path, flags);
     } while (fd < 0 && (errno == EAGAIN || errno == EINTR));
     return descriptor_lift(fd);
 }

@@ -240,3 +240,49 @@ path_segment_number(const char *name, const char *path)
 
     return *end ? 0 : segment;
 }
+
+int
+path_identify(int fd, const char *path, struct file_identity *identity)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) != 0)
+        return fail_errno("cannot examine %s", path);
+    *identity = (struct file_identity){status.st_dev, status.st_ino, incarnation_of(fd)};
+    return 0;
+}
+
+int
+path_resolve(int dir_fd, const char *path, bool follow, char to[PATH_BYTES])
+{
+    const char *slash = strrchr(path, '/');
+    const char *leaf = slash ? slash + 1 : path;
+    char parent[PATH_BYTES];
+
+    (void) snprintf(parent, sizeof parent, "%.*s.", (int) (leaf - path), path);
+    if (beneath_resolve(dir_fd, follow ? path : parent, follow ? NULL : leaf, to, LONGEST_PATH + 1) < 0)
+        return path_fail_open(errno, path);
+    return 0;
+}
+
+int
+path_rename(int dir_fd, const char *from, const char *to, bool again)
+{
+    const char *from_leaf;
+    const char *to_leaf;
+    int from_parent = path_open_parent(dir_fd, from, &from_leaf);
+
+    if (from_parent < 0)
+        return from_parent;
+
+    int to_parent = path_open_parent(dir_fd, to, &to_leaf);
+    int status = to_parent < 0 ? to_parent : 0;
+
+    if (status == 0 && renameat(from_parent, from_leaf, to_parent, to_leaf) != 0 &&
+        !(again && errno == ENOENT))
+        status = fail_errno("cannot rename %s to %s", from, to);
+    if (to_parent >= 0)
+        close(to_parent);
+    close(from_parent);
+    return status;
+}

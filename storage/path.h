@@ -56,6 +56,13 @@ int path_describe(int fd, const char *path, struct file_facts *facts);
 /* Returns a descriptor of the directory that holds `path`, and points `leaf` at the last part of it. */
 int path_open_parent(int dir_fd, const char *path, const char **leaf);
 
+/* Of any kind of file. */
+int path_identify(int fd, const char *path, struct file_identity *identity);
+/* The one spelling of that name. With `follow`, of the file that it leads to, which must exist. */
+int path_resolve(int dir_fd, const char *path, bool follow, char to[PATH_BYTES]);
+/* With `again`, a source that is gone means that an earlier try got this far. */
+int path_rename(int dir_fd, const char *from, const char *to, bool again);
+
 /* On overlayfs an open file stands for another beneath it, which has the pages and their errors. */
 bool path_is_on_overlay(int fd);
 /* A hash of the directory that holds `path`, however that is spelled. Points `leaf` at the last part. */

@@ -145,11 +145,11 @@ segments_grow(struct storage *self, file_id file, uint64_t bytes, bool reserve)
 }
 
 int
-segments_remove(const struct storage *self, const char *path, bool segmented, uint64_t *remaining)
+segments_remove(int dir_fd, const char *path, bool segmented, uint64_t *remaining)
 {
     char name[PATH_BYTES];
     const char *leaf;
-    int parent = path_open_parent(self->dir_fd, path, &leaf);
+    int parent = path_open_parent(dir_fd, path, &leaf);
     int status = 0;
 
     *remaining = UINT64_MAX;

@@ -19,6 +19,6 @@ int segments_grow(struct storage *self, file_id file, uint64_t bytes, bool reser
 /* Lowers `disk_bytes` to `bytes`. After a failure it tells how far that got. */
 int segments_cut(struct storage *self, file_id file, uint64_t bytes);
 /* Unlinks the last segment first. `remaining` counts those that a failure left. */
-int segments_remove(const struct storage *self, const char *path, bool segmented, uint64_t *remaining);
+int segments_remove(int dir_fd, const char *path, bool segmented, uint64_t *remaining);
 
 #endif

@@ -37,9 +37,10 @@ storage_layout(struct storage *self, struct layout *layout, struct member *membe
 int
 storage_join(struct storage *self)
 {
-    self->open_counts = calloc(self->member->settings.max_files, sizeof *self->open_counts);
+    self->open_counts = calloc(2 * (size_t) self->member->settings.max_files, sizeof *self->open_counts);
     if (!self->open_counts)
         return fail_os(ENOMEM, "cannot join the pool");
+    self->write_counts = self->open_counts + self->member->settings.max_files;
     return descriptors_init(self);
 }
 
@@ -68,6 +69,33 @@ storage_note_open(struct storage *self, file_id file)
         return;
     word_store(own, word_load(own) | bitmap_bit(file));
     word_set(&self->files[file].openers[slot / 64], bitmap_bit(slot));
+}
+
+void
+storage_add_writer(struct storage *self, file_id file)
+{
+    uint32_t slot = self->member->slot;
+
+    if (self->write_counts[file]++ == 0)
+        word_set(&self->files[file].writers[slot / 64], bitmap_bit(slot));
+}
+
+void
+storage_drop_writer(struct storage *self, file_id file)
+{
+    uint32_t slot = self->member->slot;
+
+    if (--self->write_counts[file] == 0)
+        word_clear(&self->files[file].writers[slot / 64], bitmap_bit(slot));
+}
+
+bool
+storage_has_writers(const struct storage *self, file_id file)
+{
+    for (uint32_t slot = 0; slot < self->member->max_backends; slot += 64)
+        if (word_load(&self->files[file].writers[slot / 64]))
+            return true;
+    return false;
 }
 
 static void
@@ -100,6 +128,7 @@ close_files_of(struct storage *self, uint32_t slot)
                 word_add(&self->files[file].orphanings, 1);
                 word_add(&self->table->orphanings, 1);
             }
+            word_clear(&self->files[file].writers[slot / 64], bitmap_bit(slot));
             remove_opener(self, file, slot);
         }
     }

@@ -92,6 +92,10 @@ struct file_entry {
     AO_t
         has_outsiders; /* was opened with PP_NO_FD, so others may use it beside the pool, under POSIX locks */
 
+    /* Under the claim: see worker/logging.h. */
+    AO_t is_logged; /* its writers have PP_LOGGED */
+    AO_t is_bound;  /* the log knows it by the number of this entry */
+
     AO_t orphanings; /* such a file has lost an opener, and its locks with it: write it out before they do */
     AO_t never_synced; /* an earlier writer may have left anything in the kernel's cache */
     AO_t reach;        /* no page at or past this byte, and past `bytes`, is cached. Only raised. */
@@ -102,6 +106,7 @@ struct file_entry {
 
     /* A bit for each backend that has it open, set by that backend and cleared as its pins are. */
     AO_t openers[MAX_BACKENDS / 64];
+    AO_t writers[MAX_BACKENDS / 64]; /* those of them that may change it */
 };
 
 struct file_names {
@@ -158,7 +163,7 @@ struct storage {
     int dir_fd; /* in a backend, good only within the call that recalled it from the next */
     struct kept_descriptor directory; /* a backend's */
 
-    uint32_t *open_counts; /* a backend's, by file */
+    uint32_t *open_counts, *write_counts; /* a backend's, by file */
     struct cached_descriptor *descriptors;
     uint32_t descriptor_count, descriptor_limit;
     uint64_t stale_epochs_seen;
@@ -253,5 +258,9 @@ storage_note_maybe_closed(struct storage *self, file_id file)
 /* A backend's first open of a file sets its bit, with a full barrier, and its last close clears it. */
 void storage_note_open(struct storage *self, file_id file);
 void storage_note_close(struct storage *self, file_id file);
+/* The same for its handles that may write, while it has the file open. */
+void storage_add_writer(struct storage *self, file_id file);
+void storage_drop_writer(struct storage *self, file_id file);
+bool storage_has_writers(const struct storage *self, file_id file);
 
 #endif

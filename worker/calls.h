@@ -13,6 +13,10 @@ errand_fn run_clean, run_clean_at_any_cost;
 call_fn run_flush, run_sync, run_sync_directories, run_checkpoint;
 call_fn run_grow, run_extend, run_truncate, run_evict;
 
+/* logging.c */
+call_fn run_set_logging;
+errand_fn run_make_log_room;
+
 /* open_call.c */
 call_fn run_open;
 

@@ -6,6 +6,10 @@
 #include "storage/descriptors.h"
 #include "storage/stall.h"
 #include "storage/sync.h"
+#include "wal/room.h"
+#include "wal/start.h"
+#include "worker/log_checkpoint.h"
+#include "worker/logging.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -14,14 +18,20 @@
 enum {
     SLICE_PAGES = 256,
     LONGEST_PAUSE_MS = 100,
-    STAND_IN_PAUSE_MS = 100
+    STAND_IN_PAUSE_MS = 100,
+    RETRY_PAUSE_MS = 100
 };
 
-/* A timed checkpoint spreads its writes over half of checkpoint_timeout, until somebody asks for one. */
+/*
+ * A checkpoint that nobody asked for spreads its writes over half of checkpoint_timeout. It hurries if
+ * somebody asks for one, or if the log would otherwise fill first.
+ */
 struct pace {
     const struct checkpoint_board *board;
     uint64_t pause_ns;  /* after each slice; 0 at full speed */
     bool avoids_stalls; /* passes over the files on which other workers are stuck */
+    bool of_log;        /* this part is of the bound files. The other is of the rest. */
+    uint64_t pages, pages_done;
 };
 
 static bool
@@ -30,16 +40,19 @@ is_requested(const struct checkpoint_board *board)
     return word_load(&board->requested) != word_load(&board->done);
 }
 
-/* Returns early for a request. Minds the ring meanwhile, where a predecessor may have left writes. */
+/*
+ * Returns early for a request, or once the log needs a checkpoint so urgently. Minds the ring meanwhile,
+ * where a predecessor may have left writes.
+ */
 static int
-rest_until(struct bufmgr *self, const struct checkpoint_board *board, uint64_t deadline)
+rest_until(struct bufmgr *self, const struct checkpoint_board *board, uint64_t deadline, AO_t urgency)
 {
     struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_TIMER, 0), deadline);
     int status = 0;
 
     aio_step_aside(self->aio);
     stall_end(self->storage);
-    while (status == 0 && !is_requested(board)) {
+    while (status == 0 && !is_requested(board) && word_load(&self->wal->state->urgency) < urgency) {
         descriptors_close_stale(self->storage);
         status = wait_step(&waiter, NULL, 0);
     }
@@ -49,7 +62,21 @@ rest_until(struct bufmgr *self, const struct checkpoint_board *board, uint64_t d
 }
 
 static int
-write_file(struct bufmgr *self, file_id file, const struct pace *pace)
+pause_after_slice(struct bufmgr *self, struct pace *pace)
+{
+    uint64_t used = room_used(self->wal);
+    uint64_t share_used = (max_u64(used, ROOM_USED_TO_BEGIN) - ROOM_USED_TO_BEGIN) * pace->pages;
+
+    pace->pages_done += SLICE_PAGES;
+    if (!pace->pause_ns || (word_load(&self->wal->state->lock.word) & LOCK_SLEEPERS) ||
+        (pace->of_log && share_used > pace->pages_done * (ROOM_USED_TO_HURRY - ROOM_USED_TO_BEGIN)))
+        return 0;
+    return rest_until(self, pace->board, clock_now() + pace->pause_ns,
+                      pace->of_log ? WAL_HURRIED_CHECKPOINT : WAL_PACED_CHECKPOINT);
+}
+
+static int
+write_file(struct bufmgr *self, file_id file, struct pace *pace)
 {
     bool direct = self->member->settings.io_direct;
     struct first_error error = {0};
@@ -63,8 +90,8 @@ write_file(struct bufmgr *self, file_id file, const struct pace *pace)
     for (size_t done = 0; done < count; done += SLICE_PAGES) {
         size_t slice = min_u64(count - done, SLICE_PAGES);
 
-        if (done > 0 && pace->pause_ns)
-            first_error_note(&error, rest_until(self, pace->board, clock_now() + pace->pause_ns));
+        if (done > 0)
+            first_error_note(&error, pause_after_slice(self, pace));
         if (first_error_note(&error, writeback_pages(self, pages + done, slice)) == 0 && !direct &&
             done + slice < count)
             sync_begin_early(self->storage, file, tag_block(pages[done].tag),
@@ -85,62 +112,139 @@ excuse_if_gone(struct bufmgr *self, file_id file, uint64_t generation, int statu
     return word_load(&self->storage->files[file].generation) == generation ? first_error_raise(&error) : 0;
 }
 
-/* False if the file is to be passed over. */
+/* False if the file is to be passed over. One that is bound or unbound meanwhile is synced by that. */
 static bool
 turn_to(struct bufmgr *self, const struct pace *pace, file_id file)
 {
-    if (pace->avoids_stalls && stall_has_file(self->storage, file))
+    if (logging_is_bound(self, file) != pace->of_log ||
+        (pace->avoids_stalls && !pace->of_log && stall_has_file(self->storage, file)))
         return false;
     stall_turn_to(self->storage, file);
     return true;
 }
 
+/* A file that was lost is reported only if nothing else is: waiting will not cure it. */
+struct failures {
+    struct first_error first, lost_file;
+};
+
+static bool
+note(struct failures *failures, int status)
+{
+    return first_error_note(status == -ESTALE ? &failures->lost_file : &failures->first, status) == 0;
+}
+
 static int
-checkpoint(struct bufmgr *self, const struct pace *pace, bool thorough)
+report(const struct failures *failures)
+{
+    return first_error_raise(failures->first.status < 0 ? &failures->first : &failures->lost_file);
+}
+
+static bool
+write_files(struct bufmgr *self, struct pace *pace, struct failures *failures)
+{
+    bool succeeded = true;
+
+    for (file_id file = 0; file < storage_entries_used(self->storage); file++) {
+        uint64_t generation = word_load(&self->storage->files[file].generation);
+
+        if (writeback_is_owed(self, file) && turn_to(self, pace, file))
+            succeeded &= note(failures, excuse_if_gone(self, file, generation, write_file(self, file, pace)));
+    }
+    return succeeded;
+}
+
+static bool
+sync_files(struct bufmgr *self, const struct pace *pace, bool thorough, struct failures *failures)
 {
     struct storage *storage = self->storage;
-    struct first_error error = {0};
-    struct first_error lost_file = {0}; /* reported only if nothing else is: waiting will not cure it */
+    bool succeeded = true;
 
     for (file_id file = 0; file < storage_entries_used(storage); file++) {
         uint64_t generation = word_load(&storage->files[file].generation);
-
-        int status = writeback_is_owed(self, file) && turn_to(self, pace, file)
-                         ? excuse_if_gone(self, file, generation, write_file(self, file, pace))
-                         : 0;
-
-        first_error_note(status == -ESTALE ? &lost_file : &error, status);
-    }
-    for (file_id file = 0; file < storage_entries_used(storage); file++) {
-        uint64_t generation = word_load(&storage->files[file].generation);
-
         bool owed =
             sync_is_owed(storage, file) || (thorough && word_load(&storage->files[file].never_synced));
-        int status = owed && turn_to(self, pace, file)
-                         ? excuse_if_gone(self, file, generation, sync_file(storage, file, thorough))
-                         : 0;
 
-        first_error_note(status == -ESTALE ? &lost_file : &error, status);
+        if (owed && turn_to(self, pace, file))
+            succeeded &=
+                note(failures, excuse_if_gone(self, file, generation, sync_file(storage, file, thorough)));
     }
-    first_error_note(&error, sync_check_pool(storage));
-    first_error_note(&error, first_error_raise(&lost_file));
-    member_count(self->member, COUNT_CHECKPOINTS, error.status == 0 && !pace->avoids_stalls);
-    return first_error_raise(&error);
+    return succeeded;
+}
+
+static bool
+has_stalled_bound_file(const struct bufmgr *self)
+{
+    for (file_id file = 0; file < storage_entries_used(self->storage); file++)
+        if (logging_is_bound(self, file) && stall_has_file(self->storage, file))
+            return true;
+    return false;
+}
+
+static void
+checkpoint_bound_files(struct bufmgr *self, struct pace *pace, struct failures *failures)
+{
+    struct log_checkpoint log;
+    int status = log_checkpoint_begin(self, &log);
+
+    if (status != LOG_IS_CHECKPOINTED && note(failures, status)) {
+        bool ready = write_files(self, pace, failures) && note(failures, log_checkpoint_list(self, &log));
+
+        if (sync_files(self, pace, false, failures) && ready)
+            note(failures, log_checkpoint_finish(self, &log));
+    }
+    free(log.bindings);
+}
+
+/* It comes first and stands alone, so that no other file's failure or slowness keeps the log from being
+ * reused. */
+static void
+checkpoint_log(struct bufmgr *self, struct pace pace, struct failures *failures)
+{
+    /* Once the pool has closed we take the lock in any case: a worker may be starting the log. */
+    if ((!word_load(&self->wal->state->started) && member_pool_open(self->member)) ||
+        (pace.avoids_stalls && has_stalled_bound_file(self)))
+        return;
+
+    int status = wal_lock(self->wal, pace.avoids_stalls ? NO_WAITING : NO_DEADLINE);
+
+    if (status == -EAGAIN || !note(failures, status))
+        return;
+    pace.of_log = true;
+    checkpoint_bound_files(self, &pace, failures);
+    wal_unlock(self->wal);
+    room_note_checkpoint(self->wal, report(failures));
+}
+
+static int
+checkpoint(struct bufmgr *self, struct pace pace, bool thorough)
+{
+    struct failures failures = {0};
+
+    checkpoint_log(self, pace, &failures);
+    write_files(self, &pace, &failures);
+    sync_files(self, &pace, thorough, &failures);
+    note(&failures, sync_check_pool(self->storage));
+    member_count(self->member, COUNT_CHECKPOINTS, report(&failures) == 0 && !pace.avoids_stalls);
+    return report(&failures);
 }
 
 int
 checkpoint_now(struct bufmgr *self, bool thorough)
 {
-    return checkpoint(self, &(struct pace){0}, thorough);
+    return checkpoint(self, (struct pace){0}, thorough);
 }
 
+/* Once the log has failed, the pages of its files can never be written. The next start recovers them from it.
+ */
 bool
 checkpoint_left_pages(const struct bufmgr *self)
 {
     const struct storage *storage = self->storage;
+    bool log_has_failed = word_load(&self->wal->state->has_failed);
 
     for (file_id file = 0; file < storage_entries_used(storage); file++)
-        if (storage_in_use(storage, file) &&
+        if (storage_in_use(storage, file) && !(log_has_failed && logging_is_bound(self, file)) &&
             (writeback_is_owed(self, file) ||
              (sync_is_owed(storage, file) && !sync_has_failed(storage, file))))
             return true;
@@ -181,26 +285,39 @@ serve_request(struct bufmgr *self, struct checkpoint_board *board)
     return status;
 }
 
-static int
-serve_timer(struct bufmgr *self, const struct checkpoint_board *board)
+static struct pace
+gentle_pace(const struct bufmgr *self, const struct checkpoint_board *board)
 {
     uint64_t spread_ns = self->member->settings.checkpoint_timeout * NS_PER_MS / 2;
     uint64_t dirty = 0;
-    bool owed = false;
+
+    for (buffer_id buffer = 0; buffer < self->buffers; buffer++)
+        dirty += (word_load(&bufmgr_descriptor(self, buffer)->state) & BUFFER_DIRTY) != 0;
+    return (struct pace){board, min_u64(spread_ns / (dirty / SLICE_PAGES + 1), LONGEST_PAUSE_MS * NS_PER_MS),
+                         .pages = dirty};
+}
+
+static int
+serve_timer(struct bufmgr *self, const struct checkpoint_board *board)
+{
+    bool owed = log_checkpoint_is_owed(self);
 
     /* An idle pool does not pay for a pass over its buffers. */
     for (file_id file = 0; !owed && file < storage_entries_used(self->storage); file++)
         owed = storage_in_use(self->storage, file) &&
                (writeback_is_owed(self, file) || sync_is_owed(self->storage, file));
-    if (!owed)
-        return 0;
-    for (buffer_id buffer = 0; buffer < self->buffers; buffer++)
-        dirty += (word_load(&bufmgr_descriptor(self, buffer)->state) & BUFFER_DIRTY) != 0;
+    return owed ? checkpoint(self, gentle_pace(self, board), false) : 0;
+}
 
-    struct pace pace = {
-        board, .pause_ns = min_u64(spread_ns / (dirty / SLICE_PAGES + 1), LONGEST_PAUSE_MS * NS_PER_MS)};
+static int
+serve_log(struct bufmgr *self, const struct checkpoint_board *board)
+{
+    struct failures failures = {0};
+    bool hurries = word_load(&self->wal->state->urgency) == WAL_HURRIED_CHECKPOINT;
 
-    return checkpoint(self, &pace, false);
+    checkpoint_log(self, hurries ? (struct pace){0} : gentle_pace(self, board), &failures);
+    member_count(self->member, COUNT_CHECKPOINTS, report(&failures) == 0);
+    return report(&failures);
 }
 
 void
@@ -209,14 +326,22 @@ checkpointer_run(struct bufmgr *self, struct checkpoint_board *board)
     uint64_t next = clock_after_ms(self->member->settings.checkpoint_timeout);
     int last_status = 0;
 
-    while (rest_until(self, board, next) == 0 && member_check_cancel(self->member) == 0) {
-        next = clock_after_ms(self->member->settings.checkpoint_timeout);
+    while (rest_until(self, board, next, WAL_PACED_CHECKPOINT) == 0 &&
+           member_check_cancel(self->member) == 0) {
+        bool for_log = !is_requested(board) && clock_now() < next;
 
-        int status = is_requested(board) ? serve_request(self, board) : serve_timer(self, board);
+        if (!for_log)
+            next = clock_after_ms(self->member->settings.checkpoint_timeout);
+
+        int status = for_log               ? serve_log(self, board)
+                     : is_requested(board) ? serve_request(self, board)
+                                           : serve_timer(self, board);
 
         if (status < 0 && status != last_status && status != -ESHUTDOWN)
             member_log(self->member, "checkpoint failed: %s", error_message());
         last_status = status;
+        if (status < 0 && for_log) /* the log will ask again at once */
+            rest_until(self, board, clock_after_ms(RETRY_PAUSE_MS), WAL_HURRIED_CHECKPOINT + 1);
     }
 }
 
@@ -232,12 +357,13 @@ checkpointer_stand_in(struct bufmgr *self, struct checkpoint_board *board)
         if (clock_now() < next && word_load(&board->requested) == seen) {
             descriptors_close_stale(self->storage);
             clock_sleep(STAND_IN_PAUSE_MS * NS_PER_MS);
-            continue;
+            if (!word_load(&self->wal->state->urgency))
+                continue;
         }
         seen = word_load(&board->requested);
         next = clock_after_ms(self->member->settings.checkpoint_timeout);
         stall_begin(self->storage, task_on_path(OP_CHECKPOINT, ""));
-        if (checkpoint(self, &(struct pace){.avoids_stalls = true}, false) < 0)
+        if (checkpoint(self, (struct pace){.avoids_stalls = true}, false) < 0)
             member_log(self->member, "checkpoint failed: %s", error_message());
         stall_end(self->storage);
     }

@@ -8,6 +8,7 @@
 #include "storage/stall.h"
 #include "storage/sync.h"
 #include "storage/write_lock.h"
+#include "worker/logging.h"
 #include "worker/names.h"
 
 #include <stdio.h>
@@ -35,12 +36,18 @@ entry_seize(struct bufmgr *self, struct call *call, file_id file)
         status = call_claim(self->aio, call, file);
     if (status == 0)
         status = check_closed(self, file);
+    if (status == 0 && logging_is_bound(self, file))
+        status = logging_enter(self, call);
     return status < 0 ? status : drop_prepare(self, call, file, 0);
 }
 
 void
 entry_discard(struct bufmgr *self, file_id file)
 {
+    /* If that fails the log has, or the pool is closing. Either way nobody can change the file without the
+     * log. */
+    if (logging_is_bound(self, file))
+        logging_unbind(self, file);
     drop_from(self, file, 0);
     file_table_retire(self->storage, file);
     write_lock_drop(self->storage, file);

@@ -2,7 +2,6 @@
 #include "worker/calls.h"
 
 #include "bufmgr/drop.h"
-#include "bufmgr/edit_log.h"
 #include "bufmgr/file_end.h"
 #include "bufmgr/writeback.h"
 #include "storage/file_table.h"
@@ -10,6 +9,7 @@
 #include "storage/segments.h"
 #include "storage/sync.h"
 #include "worker/checkpoint.h"
+#include "worker/logging.h"
 
 enum {
     PHASE_GROWING = 1,
@@ -87,21 +87,10 @@ run_checkpoint(void *context, struct call *call)
     return checkpoint_now(context, true);
 }
 
-static int
-grow_to_size(struct bufmgr *self, const struct call *call, uint64_t most_bytes)
-{
-    if (!storage_in_use(self->storage, call->file))
-        return 0;
-    /* A backend may be stopped just after a commit. Under the claim we can settle its growth for it. */
-    word_raise(&entry_of(self, call)->bytes, edit_log_committed_size(self, call->file));
-    return segments_grow(self->storage, call->file,
-                         min_u64(word_load(&entry_of(self, call)->bytes), most_bytes), false);
-}
-
 int
 run_grow(void *context, struct call *call)
 {
-    return grow_to_size(context, call, call->amount);
+    return writeback_grow_claimed(context, call->file, call->amount);
 }
 
 static int
@@ -110,12 +99,13 @@ lengthen(struct bufmgr *self, struct call *call, uint64_t bytes, bool reserve)
     bool lengthens = !word_load(&call->phase) && bytes > word_load(&entry_of(self, call)->bytes);
     int status = lengthens ? limits_check(self->storage, call->file, bytes) : 0;
 
-    if (status < 0)
+    if (status < 0 || (!word_load(&call->phase) && (status = logging_prepare(self, call)) < 0))
         return status;
     word_store(&call->phase, PHASE_GROWING);
-    status = segments_grow(self->storage, call->file, bytes, reserve);
-    if (status == 0)
-        word_raise(&entry_of(self, call)->bytes, bytes);
+    if ((status = segments_grow(self->storage, call->file, bytes, reserve)) < 0)
+        return status;
+    status = logging_note_growth(self, call->file, bytes);
+    word_raise(&entry_of(self, call)->bytes, bytes);
     return status;
 }
 
@@ -135,6 +125,25 @@ run_extend(void *context, struct call *call)
 }
 
 /* The disk is cut before any page is dropped, so a failure loses no dirty page and uncovers no old one. */
+static int
+cut(struct bufmgr *self, struct call *call)
+{
+    struct file_entry *entry = entry_of(self, call);
+    struct first_error error = {0};
+    int status = first_error_note(&error, segments_cut(self->storage, call->file, call->amount));
+    uint64_t reached = status == 0 ? call->amount : word_load(&entry->disk_bytes);
+    /* A segmented file can fail with its last segments emptied. It then ends where they began. */
+    bool is_shorter = status == 0 || reached < call->answer;
+
+    first_error_note(&error,
+                     logging_note_truncate(self, call->file, is_shorter ? WAL_DONE : WAL_FAILED, reached));
+    if (is_shorter) {
+        drop_from(self, call->file, reached);
+        word_store(&entry->bytes, reached);
+    }
+    return first_error_raise(&error);
+}
+
 int
 run_truncate(void *context, struct call *call)
 {
@@ -148,22 +157,14 @@ run_truncate(void *context, struct call *call)
     if (phase == PHASE_GROWING || (!phase && call->amount >= word_load(&entry->bytes)))
         return lengthen(self, call, call->amount, false);
     if (!phase) {
-        if ((status = drop_prepare(self, call, call->file, call->amount)) < 0)
+        if ((status = drop_prepare(self, call, call->file, call->amount)) < 0 ||
+            (status = logging_prepare(self, call)) < 0)
             return status;
         call->answer = word_load(&entry->disk_bytes);
         word_store(&call->phase, PHASE_CUTTING);
     }
-
-    status = segments_cut(self->storage, call->file, call->amount);
-
-    uint64_t reached = status == 0 ? call->amount : word_load(&entry->disk_bytes);
-
-    /* A segmented file can fail with its last segments emptied. It then ends where they began. */
-    if (status == 0 || reached < call->answer) {
-        drop_from(self, call->file, reached);
-        word_store(&entry->bytes, reached);
-    }
-    return status;
+    status = logging_note_truncate(self, call->file, WAL_INTENDED, call->amount);
+    return status < 0 ? status : cut(self, call);
 }
 
 int
@@ -175,9 +176,12 @@ run_evict(void *context, struct call *call)
 
     /* We have the claim, so the flush must find no growing left to ask for. */
     if (status == 0)
-        status = grow_to_size(self, call, UINT64_MAX);
+        status = writeback_grow_claimed(self, call->file, UINT64_MAX);
     if (status == 0)
         status = writeback_file(self, call->file);
+    /* It may now be changed from outside, and no older record must be replayed over that. */
+    if (status == 0)
+        status = logging_sync_and_unbind(self, call, call->file);
     if (status == 0)
         status = measure_entry(self->storage, call->file, &survey);
     if (status != 0)

@@ -13,10 +13,10 @@
 #include "storage/sync.h"
 #include "storage/write_lock.h"
 #include "worker/entries.h"
+#include "worker/logged_names.h"
 #include "worker/names.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -71,16 +71,26 @@ run_unlink(void *context, struct call *call)
         call->victim = NO_FILE;
         if ((status = names_claim(self, call, 0, segmented)) < 0 ||
             (status = names_examine(self, call, 0, &facts)) < 0 ||
-            (status = condemn(self, call, call->paths[0], &facts, segmented)) < 0)
+            (status = condemn(self, call, call->paths[0], &facts, segmented)) < 0 ||
+            (status = logged_names_decide(self, call, NULL, &facts)) < 0)
             return status;
         word_store(&call->phase, PHASE_DECIDED);
     }
-    status = segments_remove(self->storage, call->paths[0], segmented, &remaining);
+    if ((status = logged_names_intend(self, call)) < 0)
+        return status;
+
+    struct first_error error = {0};
+
+    status = first_error_note(&error,
+                              segments_remove(self->storage->dir_fd, call->paths[0], segmented, &remaining));
     names_note_change(self);
+    if (status == 0)
+        first_error_note(&error, logged_names_conclude(self, call, 0));
     /* If only some segments went, what is left of the file on disk is all there is of it. */
     if (call->victim != NO_FILE && remaining < word_load(&self->storage->files[call->victim].segments))
         entry_discard(self, call->victim);
-    return status;
+    return status < 0 ? logged_names_conclude(self, call, first_error_raise(&error))
+                      : first_error_raise(&error);
 }
 
 enum {
@@ -111,40 +121,27 @@ decide_rename(struct bufmgr *self, struct call *call)
     status = names_examine(self, call, 1, &target);
     if (status == 0 && identity_equal(&source.identity, &target.identity))
         return NOTHING_TO_DO;
+
+    bool replaces = status == 0;
+
     if (status == 0 || status == -ENOENT)
         status = condemn(self, call, to, &target, false);
-    if (status < 0 || call->subject == NO_FILE)
+    if (status < 0)
         return status;
+    if (call->subject == NO_FILE)
+        return logged_names_decide(self, call, &source, replaces ? &target : NULL);
 
     /* A power cut must not leave the new name on a file whose contents never reached the disk. */
     if (call->synced != call->subject && entry_needs_sync(self, call->subject))
         return entry_ask_for_sync(call, call->subject);
+    /* Or it could be bound, under its old name, after we have found that it is not. */
+    if ((call->blocker = claim_take(self->aio, CLAIM_FILE, call->subject, call->ref, 0)))
+        return -EAGAIN;
+    if ((status = logged_names_decide(self, call, &source, replaces ? &target : NULL)) < 0)
+        return status;
     call->answer = !outside_is_newer(storage, call->subject, source.changed_ns);
     file_table_offer_name(storage, call->subject, to);
     return 0;
-}
-
-/* With `again`, a source that is gone means that the first try got this far. */
-static int
-rename_on_disk(const struct storage *storage, const char *from, const char *to, bool again)
-{
-    const char *from_leaf;
-    const char *to_leaf;
-    int from_parent = path_open_parent(storage->dir_fd, from, &from_leaf);
-
-    if (from_parent < 0)
-        return from_parent;
-
-    int to_parent = path_open_parent(storage->dir_fd, to, &to_leaf);
-    int status = to_parent < 0 ? to_parent : 0;
-
-    if (status == 0 && renameat(from_parent, from_leaf, to_parent, to_leaf) != 0 &&
-        !(again && errno == ENOENT))
-        status = fail_errno("cannot rename %s to %s", from, to);
-    if (to_parent >= 0)
-        close(to_parent);
-    close(from_parent);
-    return status;
 }
 
 int
@@ -159,10 +156,12 @@ run_rename(void *context, struct call *call)
     if (status != 0)
         return status == NOTHING_TO_DO ? 0 : status;
     word_store(&call->phase, PHASE_DECIDED);
-    status = rename_on_disk(storage, call->paths[0], call->paths[1], again);
+    if ((status = logged_names_intend(self, call)) < 0)
+        return status;
+    status = path_rename(storage->dir_fd, call->paths[0], call->paths[1], again);
     names_note_change(self);
     if (status < 0)
-        return status;
+        return logged_names_conclude(self, call, status);
     if (call->subject != NO_FILE) {
         file_table_adopt_name(storage, call->subject, call->paths[1]);
         sync_note_name(storage, call->subject);
@@ -170,9 +169,10 @@ run_rename(void *context, struct call *call)
         if (call->answer && path_facts(storage->dir_fd, call->paths[1], &facts) == 0)
             outside_note_own_ctime(storage, call->subject, facts.changed_ns);
     }
+    status = logged_names_conclude(self, call, 0);
     if (call->victim != NO_FILE)
         entry_discard(self, call->victim);
-    return 0;
+    return status;
 }
 
 /*

@@ -9,7 +9,10 @@
 #include "storage/outside.h"
 #include "storage/sync.h"
 #include "storage/write_lock.h"
+#include "wal/await.h"
 #include "worker/entries.h"
+#include "worker/logged_names.h"
+#include "worker/logging.h"
 #include "worker/names.h"
 
 #include <fcntl.h>
@@ -57,15 +60,29 @@ refresh(struct bufmgr *self, struct call *call, file_id file)
         member_log(self->member, "%s was changed from outside while it had dirty pages; those are kept",
                    call->paths[0]);
     outside_remember_change(storage, file); /* in case we die before the end */
+
+    uint64_t bytes = max_u64(survey.facts.bytes, dirty ? word_load(&entry->bytes) : 0);
+
+    /* Recovery would undo the change, unless the file leaves the log. With dirty pages it cannot. */
+    status = !dirty                             ? logging_sync_and_unbind(self, call, file)
+             : bytes > word_load(&entry->bytes) ? logging_note_growth(self, file, bytes)
+                                                : 0;
+    if (status < 0)
+        return status;
     drop_clean_pages(self, file);
-    word_store(&entry->bytes, max_u64(survey.facts.bytes, dirty ? word_load(&entry->bytes) : 0));
+    word_store(&entry->bytes, bytes);
     file_table_adopt_survey(storage, file, &survey);
     return 0;
 }
 
+/* A logged file must not be there after a power cut unless the commits before its creation are too. */
 static int
 create(struct bufmgr *self, struct call *call)
 {
+    int status = call->flags & PP_LOGGED ? wal_await(self->wal, wal_mark(self->wal)) : 0;
+
+    if (status < 0)
+        return status;
     word_store(&call->phase, PHASE_CREATING);
     return path_create(self->storage->dir_fd, call->paths[0], (mode_t) call->amount);
 }
@@ -90,6 +107,7 @@ enter_in_table(struct bufmgr *self, struct call *call, unsigned format, file_id 
     /* The name may have been given to a file that we know, from outside, since we first looked. */
     if (file_table_find(storage, &survey.facts.identity) != NO_FILE)
         return -EAGAIN;
+    word_store(&storage->files[*file].is_logged, logging_is_listed(self, path, !(format & PP_SEGMENTED)));
     file_table_enter(storage, *file, path, format, &survey);
 
     /* Better now than at the first read. */
@@ -149,7 +167,7 @@ find_or_enter(struct bufmgr *self, struct call *call, file_id *file, bool *known
     *known = *file != NO_FILE && entry_suits(storage, *file, call->paths[0], format);
     if (*known) {
         file_table_adopt_name(storage, *file, call->paths[0]);
-        return 0;
+        return logged_names_follow_move(self, call, *file, call->paths[0]);
     }
     status = *file == NO_FILE ? 0 : entry_make_way(self, call, *file);
     return status < 0 ? status : enter_in_table(self, call, format, file);

@@ -30,6 +30,10 @@ const struct operation operations[OPERATIONS] = {
     [OP_EVICT] = {"evict", QUEUE_PAGES, CLAIM_FILE, HOLD_PINS | HOLD_END, .syncs_segments = true,
                   .needs_open_pool = true, .run = run_evict},
 
+    [OP_SET_LOGGING] = {"set logging", QUEUE_FILES, CLAIM_FILE, HOLD_LOGGING, .needs_open_pool = true,
+                        .run = run_set_logging},
+    [OP_MAKE_LOG_ROOM] = {"make room in the log", QUEUE_FILES, .errand = run_make_log_room},
+
     /* These find out what to claim only as they run: see names.h. */
     [OP_OPEN] = {"open", QUEUE_NAMES, .needs_open_pool = true, .run = run_open},
     [OP_RENAME] = {"rename", QUEUE_NAMES, .needs_open_pool = true, .run = run_rename},

@@ -6,6 +6,7 @@
 #include "storage/stall.h"
 #include "storage/write_lock.h"
 #include "worker/background_writer.h"
+#include "worker/wal_writer.h"
 
 enum {
     SWEEP_INTERVAL_MS = 10000,
@@ -128,7 +129,9 @@ serve_as_deputy(struct bufmgr *self)
 void
 worker_run(struct bufmgr *self, struct checkpoint_board *board)
 {
-    if (role_of(self) == ROLE_CHECKPOINTER)
+    if (role_of(self) == ROLE_WAL_WRITER)
+        wal_writer_run(self->wal);
+    else if (role_of(self) == ROLE_CHECKPOINTER)
         (is_deputy(self) ? checkpointer_stand_in : checkpointer_run)(self, board);
     else
         (is_deputy(self) ? serve_as_deputy : serve)(self);

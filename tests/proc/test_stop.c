@@ -113,7 +113,7 @@ START_TEST(a_backend_that_halts_in_mid_commit_has_its_page_and_size_saved_or_nei
     assert_ok(file_end_acquire(file, PP_EXCLUSIVE));
     assert_ok(edit_grow_file(bufmgr, file->id, 2 * PAGE));
     if (_i)
-        word_add(&bufmgr->log->commits, 2);
+        word_store(bufmgr->commits, commit_next(word_load(bufmgr->commits), 0));
     pool_stop();
     assert_on_disk("f", _i ? "a100 _3996 x4096" : "a100");
     assert_ok(pp_detach(backend));

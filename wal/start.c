@@ -1,0 +1,95 @@
+/* start.c - makes the log, when a pool first needs it. */
+#include "wal/start.h"
+
+#include "wal/catalog.h"
+#include "wal/checkpoint_file.h"
+#include "wal/disk.h"
+#include "wal/room.h"
+
+#include <signal.h>
+
+int
+wal_lock(struct wal *self, uint64_t deadline)
+{
+    return lwlock_own(self->member, &self->state->lock, wait_key_of(WAIT_WAL_LOCK, 0), deadline);
+}
+
+void
+wal_unlock(struct wal *self)
+{
+    lwlock_disown(self->member, &self->state->lock, wait_key_of(WAIT_WAL_LOCK, 0));
+}
+
+static int
+make_directories(int dir_fd)
+{
+    if (mkdirat(dir_fd, WAL_DIRECTORY, 0700) != 0 && errno != EEXIST)
+        return fail_errno("cannot make " WAL_DIRECTORY);
+    if (mkdirat(dir_fd, CATALOG_DIRECTORY, 0700) != 0 && errno != EEXIST)
+        return errno == ENOENT ? fail(ENOENT, WAL_DIRECTORY " is a link to a directory that does not exist")
+                               : fail_errno("cannot make " CATALOG_DIRECTORY);
+    return 0;
+}
+
+/*
+ * The checkpoint file names the run before any log file does, or a crash would leave files that look like
+ * another directory's. It asks for a replay only once they exist. The syncs of these steps cover the
+ * directories.
+ */
+static int
+make_log(struct wal *self)
+{
+    struct wal_state *state = self->state;
+    struct wal_checkpoint *head = &state->checkpoint;
+    int dir_fd = wal_dir_fd(self);
+    int status;
+
+    head->needs_replay = false;
+    if ((status = segment_back_annex(self->segment, self->segment_fd, 0, self->backend_rings_at)) < 0 ||
+        (status = make_directories(dir_fd)) < 0 || (status = log_files_check_own(dir_fd, head->run)) < 0 ||
+        (status = disk_identify(dir_fd, ".", &head->directory)) < 0 ||
+        (status = disk_identify(dir_fd, WAL_DIRECTORY, &head->log_directory)) < 0 ||
+        (status = checkpoint_file_write(dir_fd, head, (struct wal_records){0})) < 0 ||
+        (status = room_make(self)) < 0)
+        return status;
+    head->needs_replay = true;
+    if ((status = checkpoint_file_write(dir_fd, head, (struct wal_records){0})) < 0)
+        return status;
+    word_store(&state->has_catalog, true);
+    word_publish(&state->started, true);
+    return 0;
+}
+
+int
+wal_start(struct wal *self)
+{
+    const struct member *member = self->member;
+
+    if (word_load(&self->state->started))
+        return 0;
+
+    int status = wal_lock(self, NO_DEADLINE);
+
+    if (status < 0)
+        return status;
+    /* The last checkpoint takes the lock too, and must not be followed by a log that it has not closed. */
+    if (!word_load(&self->state->started))
+        status = member_pool_open(member) ? make_log(self) : member_fail_closed(member);
+    wal_unlock(self);
+    if (status == 0 && member_launcher_lives(member))
+        kill((pid_t) word_load(&member->slots[member_launcher_slot(member)].pid), SIGUSR1);
+    return status;
+}
+
+int
+wal_back_ring(struct wal *self, uint32_t slot)
+{
+    if (slot >= self->member->max_backends || word_load(&self->slots[slot].has_ring))
+        return 0;
+
+    int status = segment_back_annex(self->segment, self->segment_fd, wal_ring_offset(self, slot),
+                                    wal_ring_stride(self->ring_bytes));
+
+    word_store(&self->slots[slot].has_ring, status == 0);
+    return status;
+}

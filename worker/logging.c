@@ -1,0 +1,220 @@
+/* logging.c - takes files into the write-ahead log and out of it. */
+#include "worker/logging.h"
+
+#include "bufmgr/writeback.h"
+#include "storage/descriptors.h"
+#include "storage/sync.h"
+#include "wal/append.h"
+#include "wal/catalog.h"
+#include "wal/start.h"
+#include "worker/calls.h"
+
+enum {
+    PHASE_SWITCHING = 1,
+    ROOM_PAUSE_MS = 5
+};
+
+/* We raise our flag and then look at the gate. The last checkpoint comes after the gate, and looks at the
+ * flags. */
+int
+logging_enter(struct bufmgr *self, struct call *call)
+{
+    if (word_load(&call->logs) && word_load(&call->phase))
+        return 0;
+    word_publish(&call->logs, true);
+    if (aio_operation(self->aio, aio_index(call->ref))->needs_open_pool && !member_pool_open(self->member))
+        return member_fail_closed(self->member);
+
+    int status = wal_start(self->wal);
+
+    if (status < 0 || word_load(&self->wal->state->closed) || (status = wal_check(self->wal)) < 0)
+        return status;
+    call->pause_ms = ROOM_PAUSE_MS;
+    return room_check_for_worker(self->wal);
+}
+
+bool
+logging_is_listed(const struct bufmgr *self, const char *path, bool follow)
+{
+    char resolved[PATH_BYTES];
+
+    return word_load(&self->wal->state->has_catalog) &&
+           path_resolve(self->storage->dir_fd, path, follow, resolved) == 0 &&
+           catalog_has(self->storage->dir_fd, resolved);
+}
+
+/* A segmented file's other segments lie beside the name that it was opened by, even if that is a link. */
+static int
+describe(const struct bufmgr *self, file_id file, struct wal_file *described)
+{
+    const struct storage *storage = self->storage;
+    const struct file_entry *entry = &storage->files[file];
+    AO_t format = word_load(&entry->format);
+    char path[PATH_BYTES];
+    int status = descriptors_find_name(storage, file, path);
+
+    *described = (struct wal_file){
+        .identity = wal_identity_of(&entry->identity),
+        .changed_ns = word_load(&entry->outside.own_ctime_ns),
+        .synced_bytes = word_load(&entry->disk_bytes),
+        .segment_bytes = format & PP_SEGMENTED ? storage_segment_bytes(storage, file) : 0,
+        .has_checksums = (format & PP_CHECKSUM) != 0,
+        .page_bytes = self->page_bytes,
+    };
+    return status < 0 ? status
+                      : path_resolve(storage->dir_fd, path, !(format & PP_SEGMENTED), described->path);
+}
+
+/* We have the claim, so the flush must find no growing left to ask for. */
+static int
+write_and_sync(struct bufmgr *self, file_id file)
+{
+    int status = writeback_grow_claimed(self, file, UINT64_MAX);
+
+    if (status == 0)
+        status = writeback_file(self, file);
+    return status < 0 ? status : sync_file(self->storage, file, true);
+}
+
+static int
+check_is_users(const char *path)
+{
+    if (strncmp(path, WAL_DIRECTORY "/", sizeof WAL_DIRECTORY) == 0 ||
+        strncmp(path, WAL_CHECKPOINT_NAME, strlen(WAL_CHECKPOINT_NAME)) == 0)
+        return fail(EINVAL, "%s is part of the write-ahead log", path);
+    return 0;
+}
+
+/* Nobody can commit to it meanwhile. Whatever was done to it outside the pool is synced too. */
+static int
+bind(struct bufmgr *self, file_id file)
+{
+    struct file_entry *entry = &self->storage->files[file];
+    struct wal_file described;
+    int status;
+
+    word_store(&entry->never_synced, true);
+    if ((status = write_and_sync(self, file)) < 0 || (status = describe(self, file, &described)) < 0 ||
+        (status = check_is_users(described.path)) < 0 ||
+        (status = catalog_add(self->storage->dir_fd, &described)) < 0)
+        return status;
+    word_store(&entry->is_logged, true);
+    *wal_binding(self->wal, file) = described;
+    status =
+        append_record_and_await(self->wal,
+                                (struct wal_record){WAL_BIND, .number = (uint16_t) file,
+                                                    wal_file_length(&described), word_load(&entry->bytes)},
+                                &described);
+    word_store(&entry->is_bound, status == 0);
+    return status;
+}
+
+int
+logging_prepare(struct bufmgr *self, struct call *call)
+{
+    if (!word_load(&self->storage->files[call->file].is_logged))
+        return 0;
+
+    int status = logging_enter(self, call);
+
+    return status < 0 || logging_is_bound(self, call->file) ? status : bind(self, call->file);
+}
+
+static int
+note_unbinding(struct bufmgr *self, file_id file, enum wal_stage stage, struct wal_file *described)
+{
+    described->changed_ns = word_load(&self->storage->files[file].outside.own_ctime_ns);
+    if (word_load(&self->wal->state->closed))
+        return 0;
+    return append_record_and_await(
+        self->wal, (struct wal_record){WAL_UNBIND, stage, (uint16_t) file, wal_file_length(described), 0},
+        described);
+}
+
+int
+logging_unbind(struct bufmgr *self, file_id file)
+{
+    struct wal_file described = *wal_binding(self->wal, file);
+    int status = note_unbinding(self, file, WAL_DONE, &described);
+
+    word_store(&self->storage->files[file].is_bound, false);
+    return status;
+}
+
+int
+logging_sync_and_unbind(struct bufmgr *self, struct call *call, file_id file)
+{
+    if (!logging_is_bound(self, file))
+        return 0;
+
+    int status = logging_enter(self, call);
+
+    return status < 0 || (status = write_and_sync(self, file)) < 0 ? status : logging_unbind(self, file);
+}
+
+/* It may be listed under the name by which it was bound, which need not be the one that it was last opened
+ * by. */
+static int
+stop_logging(struct bufmgr *self, file_id file)
+{
+    struct file_entry *entry = &self->storage->files[file];
+    bool is_bound = logging_is_bound(self, file);
+    struct wal_file described = *wal_binding(self->wal, file);
+    int status = is_bound ? write_and_sync(self, file) : describe(self, file, &described);
+
+    if (status < 0 || (status = note_unbinding(self, file, WAL_FORGOTTEN, &described)) < 0)
+        return status;
+    word_store(&entry->is_bound, false);
+    if ((status = catalog_remove(self->storage->dir_fd, described.path)) == 0)
+        word_store(&entry->is_logged, false);
+    return status;
+}
+
+int
+run_set_logging(void *context, struct call *call)
+{
+    struct bufmgr *self = context;
+    file_id file = call->file;
+    bool wanted = call->flags & PP_LOGGED;
+    bool is_logged = word_load(&self->storage->files[file].is_logged);
+
+    if (!wanted && !is_logged)
+        return 0;
+    if (wanted != is_logged && !word_load(&call->phase) && storage_has_writers(self->storage, file))
+        return fail(EINVAL, "%s is open for writing %s PP_LOGGED, and all its writers must agree on that",
+                    storage_name(self->storage, file), is_logged ? "with" : "without");
+
+    int status = logging_enter(self, call);
+
+    if (status < 0 ||
+        (wanted && (status = wal_back_ring(self->wal, aio_owner(self->aio, aio_index(call->ref)))) < 0))
+        return status;
+    word_store(&call->phase, PHASE_SWITCHING);
+    if (!wanted)
+        return stop_logging(self, file);
+    return logging_is_bound(self, file) ? 0 : bind(self, file);
+}
+
+int
+run_make_log_room(void *context, uint32_t handle)
+{
+    (void) handle;
+    return room_make(((struct bufmgr *) context)->wal);
+}
+
+/* Growth commutes with every commit, so there is no need to wait for it. */
+int
+logging_note_growth(struct bufmgr *self, file_id file, uint64_t bytes)
+{
+    struct wal_record record = {WAL_GROW, .number = (uint16_t) file, .value = bytes};
+
+    return logging_is_bound(self, file) ? append_record(self->wal, record, NULL) : 0;
+}
+
+int
+logging_note_truncate(struct bufmgr *self, file_id file, enum wal_stage stage, uint64_t bytes)
+{
+    struct wal_record record = {WAL_TRUNCATE, stage, (uint16_t) file, .value = bytes};
+
+    return logging_is_bound(self, file) ? append_record_and_await(self->wal, record, NULL) : 0;
+}

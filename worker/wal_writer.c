@@ -1,0 +1,155 @@
+/* wal_writer.c - the WAL writer's loop. */
+#include "worker/wal_writer.h"
+
+#include "wal/frame.h"
+#include "wal/room.h"
+
+enum {
+    SHORTEST_TICK_US = 1000,
+    DOZE_AFTER_MS = 10000,
+    /* One who has just been told that its commit is durable is soon back, and waking us would cost more. */
+    LINGER_US = 60,
+    DISK_FULL_PAUSE_MS = 100,
+    RING_SHARE_TO_SEAL = 4
+};
+
+struct schedule {
+    uint64_t empty_at;  /* no commit that is not sealed was made before this */
+    uint64_t active_at; /* of the last frame */
+    uint64_t tick_ns;
+    uint64_t backlog; /* at the last tick */
+    bool disk_is_full;
+};
+
+/* The other half is for the sync. */
+static uint64_t
+longest_delay(const struct wal *self)
+{
+    return self->member->settings.wal_delay * NS_PER_MS / 2;
+}
+
+static bool
+has_commits(const struct wal_state *state)
+{
+    return word_load(&state->latest) == word_load(&state->epoch);
+}
+
+static bool
+is_awaited(const struct wal_state *state)
+{
+    return word_load(&state->requested) > word_load(&state->durable);
+}
+
+/* No ring has more than this of the open epoch. */
+static uint64_t
+backlog_of(const struct wal_state *state)
+{
+    return word_load(&state->reserved) - word_load(&state->reserved_at_seal);
+}
+
+static bool
+is_due(const struct wal *self, const struct schedule *schedule, uint64_t now)
+{
+    const struct wal_state *state = self->state;
+
+    if (word_load(&state->has_failed))
+        return false;
+    /* Sealing gives back what was reserved and not used. */
+    if (frame_is_unfinished(state) || is_awaited(state) || (backlog_of(state) > 0 && room_is_wanted(self)))
+        return true;
+    return has_commits(state) && (now >= schedule->empty_at + longest_delay(self) ||
+                                  backlog_of(state) >= self->ring_bytes / RING_SHARE_TO_SEAL);
+}
+
+/* Nothing is lost while the rings hold the frame. But a stop must not wait for space that may never come. */
+static void
+sit_out_full_disk(struct wal *self, struct schedule *schedule)
+{
+    if (!member_pool_open(self->member))
+        wal_fail(self, -ENOSPC);
+    else if (!schedule->disk_is_full)
+        member_log(self->member, "logged commits are waiting for space: %s", error_message());
+    clock_sleep(DISK_FULL_PAUSE_MS * NS_PER_MS);
+}
+
+static void
+linger(const struct wal *self)
+{
+    if (word_load(&self->member->roster->processors) < 2)
+        return;
+    for (uint64_t until = clock_now() + LINGER_US * NS_PER_US;
+         !is_awaited(self->state) && clock_now() < until;)
+        cpu_relax();
+}
+
+static void
+write_frame(struct wal *self, struct schedule *schedule, uint64_t now)
+{
+    bool was_awaited = is_awaited(self->state);
+
+    if (now < schedule->empty_at + longest_delay(self))
+        schedule->tick_ns = SHORTEST_TICK_US * NS_PER_US;
+    if (!frame_is_unfinished(self->state))
+        schedule->empty_at = now;
+    schedule->active_at = now;
+    schedule->backlog = 0;
+
+    int status = frame_write_next(self);
+
+    if (status == -ENOSPC)
+        sit_out_full_disk(self, schedule);
+    schedule->disk_is_full = status == -ENOSPC;
+    room_look_ahead(self);
+    if (was_awaited)
+        linger(self);
+}
+
+static uint64_t
+next_look(const struct wal *self, struct schedule *schedule, uint64_t now)
+{
+    uint64_t backlog = backlog_of(self->state);
+
+    if (backlog - schedule->backlog < self->ring_bytes / RING_SHARE_TO_SEAL / 8)
+        schedule->tick_ns = min_u64(2 * schedule->tick_ns, longest_delay(self));
+    schedule->backlog = backlog;
+    if (!has_commits(self->state))
+        schedule->empty_at = now;
+    return min_u64(now + schedule->tick_ns, schedule->empty_at + longest_delay(self));
+}
+
+/* We raise our flag and then look for commits. A commit shows its epoch, and then looks at the flag. */
+static void
+rest(struct wal *self, struct schedule *schedule, uint64_t now)
+{
+    struct wal_state *state = self->state;
+    bool dozes = word_load(&state->has_failed) ||
+                 (!has_commits(state) && now > schedule->active_at + DOZE_AFTER_MS * NS_PER_MS);
+    struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_COMMITS, 0),
+                                      dozes ? NO_DEADLINE : next_look(self, schedule, now));
+
+    if (dozes)
+        word_store(&state->writer_dozes, true);
+    wait_step(&waiter, NULL, 0);
+    room_look_ahead(self);
+    if (!is_due(self, schedule, now))
+        wait_step(&waiter, NULL, 0);
+    wait_end(&waiter);
+    if (dozes)
+        word_store(&state->writer_dozes, false);
+}
+
+void
+wal_writer_run(struct wal *self)
+{
+    struct schedule schedule = {.active_at = clock_now(), .tick_ns = SHORTEST_TICK_US * NS_PER_US};
+
+    word_store(&self->state->writer_dozes, false);
+    while (member_check_cancel(self->member) == 0) {
+        uint64_t now = clock_now();
+
+        if (is_due(self, &schedule, now))
+            write_frame(self, &schedule, now);
+        else
+            rest(self, &schedule, now);
+    }
+}
