@@ -100,6 +100,7 @@ write_stage(pp_backend *backend, int index, void *arg)
         } while (status == -EDEADLK);
         must(status);
     }
+    must(pp_await(backend, PP_LATEST, 0)); /* one wait for the disk covers all of them */
     return EXIT_SUCCESS;
 }
 

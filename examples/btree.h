@@ -3,7 +3,7 @@
  *
  * Call btree_get, btree_edit and btree_put between pp_begin and pp_commit. They return 0 or a negative errno;
  * after -EDEADLK, roll back and try again. Transactions made of them are serializable, and the tree is whole
- * whenever a process dies, with no repair.
+ * whenever a process dies or the power fails, with no repair. A commit is durable once pp_await says so.
  *
  * A search takes no lock above the leaf: it peeks at each inner node, and checks afterwards that the node
  * held still. The transaction keeps only the leaf, whose lock also covers the keys that are not there. A
@@ -325,7 +325,7 @@ btree_open(pp_backend *backend, const char *path, unsigned flags, struct btree *
     tree->leaf = btree_shape_for(tree->page_bytes, BTREE_RECORD_BYTES);
     tree->inner = btree_shape_for(tree->page_bytes, sizeof(pp_block));
 
-    int status = pp_open(backend, path, flags, &tree->file);
+    int status = pp_open(backend, path, flags | PP_LOGGED, &tree->file);
 
     if (status == 0 && (status = pp_size(tree->file, &bytes)) == 0 && bytes == 0)
         status = pp_extend(tree->file, 1, NULL); /* whoever comes second only wastes a page */

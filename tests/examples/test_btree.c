@@ -1,7 +1,8 @@
-/* test_btree.c - the example's tree stays whole through rollbacks and kills. */
+/* test_btree.c - the example's tree stays whole through rollbacks, kills and a crash of the pool. */
 #include "tests/support/transacting.h"
 
 #include "examples/btree.h"
+#include "proc/control.h"
 
 enum {
     WRITERS = 4,
@@ -15,7 +16,7 @@ open_tree(pp_backend *backend)
 {
     struct btree tree;
 
-    assert_ok(btree_open(backend, "tree", open_flags | PP_CREATE, &tree));
+    assert_ok(btree_open(backend, "tree", PP_CREATE, &tree));
     return tree;
 }
 
@@ -69,7 +70,7 @@ static int
 put_batches(pp_backend *backend, pp_file *file)
 {
     struct btree tree;
-    int status = btree_open(backend, "tree", open_flags, &tree);
+    int status = btree_open(backend, "tree", 0, &tree);
 
     (void) file;
     for (AO_t batch; status == 0 && (batch = word_add(&board->next, 1)) < BATCHES;) {
@@ -86,10 +87,12 @@ put_batches(pp_backend *backend, pp_file *file)
 
 START_TEST(each_batch_is_there_whole_or_not_at_all)
 {
+    const char *const *settings = SETTINGS("shared_buffers=512", "max_backends=16");
     struct actor writers[WRITERS];
 
     board = shared_alloc(sizeof *board);
-    sides_start(SETTINGS("shared_buffers=512", "max_backends=16"));
+    put_on_disk("data", ORIGINAL);
+    me.backend = small_pool_start(settings);
 
     struct btree tree = open_tree(me.backend);
 
@@ -108,6 +111,11 @@ START_TEST(each_batch_is_there_whole_or_not_at_all)
         assert_ok(actor_result(&writers[i]));
         child_kill(writers[i].pid);
     }
+    assert_ok(pp_await(me.backend, PP_LATEST, 0));
+    assert_ok(control_stop(test_dir(), true));
+    assert_ok(pp_detach(me.backend));
+    me.backend = small_pool_start(settings);
+    tree = open_tree(me.backend);
     for (uint64_t batch = 0; batch < BATCHES; batch++) {
         must_begin();
 
@@ -117,21 +125,15 @@ START_TEST(each_batch_is_there_whole_or_not_at_all)
         assert_ok(pp_commit(me.backend));
     }
     ck_assert_uint_eq((uint32_t) word_in_pool(tree.file, BTREE_ROOT), 2);
-    sides_end();
+    small_pool_end(me.backend);
 }
 END_TEST
-
-static void
-add_tests(TCase *tcase)
-{
-    tcase_add_test(tcase, each_batch_is_there_whole_or_not_at_all);
-}
 
 Suite *
 test_suite(void)
 {
     Suite *suite = suite_create("btree");
 
-    for_each_kind_of_file(suite, add_tests);
+    tcase_add_test(test_case(suite, "btree"), each_batch_is_there_whole_or_not_at_all);
     return suite;
 }
