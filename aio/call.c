@@ -51,6 +51,8 @@ stage(struct aio *self, struct call *call, const struct request *request, const 
     call->file = request->file;
     call->flags = request->flags;
     call->synced = tries->synced;
+    if (self->operations[request->op].queue == QUEUE_NAMES)
+        call->ticket = word_add(&self->storage->table->tickets, 1);
     call->memo[0] = tries->memo[0];
     call->memo[1] = tries->memo[1];
     path_of_segment(call->paths[0], request->path ? request->path : "", 0);

@@ -16,7 +16,8 @@ struct call {
     uint64_t amount;
     file_id file;
     unsigned flags;
-    file_id synced; /* the last file that it synced because the worker asked */
+    uint64_t ticket; /* orders the calls on names: see worker/names.c */
+    file_id synced;  /* the last file that it synced because the worker asked */
 
     /* The worker's. */
     AO_t phase; /* 0 until it has done something that must be seen through */

@@ -127,6 +127,8 @@ struct file_table {
     AO_t entries_used; /* no entry at or above this was ever in use */
     AO_t orphanings;
 
+    alignas(CACHE_LINE) AO_t tickets; /* anyone's: counts the calls on names */
+
     /* Workers only. */
     alignas(CACHE_LINE) AO_t clock; /* the source of `epoch` and `last_opened` */
     AO_t retiring_hand;             /* where the search for an entry to reuse goes on */

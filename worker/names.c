@@ -27,6 +27,50 @@ family_key(uint64_t parent, const char *name, size_t length)
     return key_of(XXH3_64bits_withSeed(name, length, ~parent));
 }
 
+/* Its last part, without the suffix of a segment. */
+static size_t
+stem_of(const char *path, const char **stem)
+{
+    const char *slash = memrchr(path, '/', strnlen(path, LONGEST_PATH));
+
+    *stem = slash ? slash + 1 : path;
+    return path_stem_length(*stem) ? path_stem_length(*stem) : strlen(*stem);
+}
+
+static bool
+may_name(const struct call *call, const char *path)
+{
+    const char *stem;
+    const char *other;
+    size_t length = stem_of(path, &stem);
+
+    for (unsigned which = 0; which < 2; which++)
+        if (stem_of(call->paths[which], &other) == length && memcmp(stem, other, length) == 0)
+            return true;
+    return false;
+}
+
+/*
+ * A backend may be killed with a call queued, which has claimed nothing yet. Whoever hears of that death must
+ * come after the call, or a late unlink could remove the file that its successor has just made. So a call
+ * gives way to an earlier one that may be about to change a name like its own.
+ */
+static aio_ref
+find_earlier_change(const struct aio *aio, const struct call *call, const char *path)
+{
+    for (uint32_t slot = 0; slot < word_load(&aio->member->roster->slots_used); slot++) {
+        uint32_t index = slot * aio->slot_handles;
+        AO_t word = word_load(&aio->handles[index].word);
+        const struct call *other = call_of(aio, slot);
+
+        if (aio_state_of(word) > AIO_STAGED && aio_operation(aio, index)->queue == QUEUE_NAMES &&
+            (AO_int_load(&aio->handles[index].op) != OP_OPEN || (other->flags & PP_CREATE)) &&
+            other->ticket < call->ticket && !word_load(&other->phase) && may_name(other, path))
+            return aio_ref_of(index, word);
+    }
+    return 0;
+}
+
 /* Calls on NAME.1 and NAME.2 share their family's key, and a call on the segmented NAME needs it to itself.
  */
 int
@@ -35,6 +79,10 @@ names_claim(struct bufmgr *self, struct call *call, unsigned which, bool segment
     const char *path = call->paths[which];
     const char *leaf;
     uint64_t parent;
+
+    if (!word_load(&call->phase) && (call->blocker = find_earlier_change(self->aio, call, path)))
+        return -EAGAIN;
+
     int status = path_hash_parent(self->storage->dir_fd, path, &leaf, &parent);
 
     if (status < 0)

@@ -3,6 +3,7 @@
 #include "tests/support/wrappers/intercept.h"
 #include "tests/support/writing.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -141,6 +142,49 @@ START_TEST(several_workers_open_rename_and_unlink_in_a_full_table)
 }
 END_TEST
 
+static AO_t *turn;
+
+static int
+unlink_first(pp_backend *own, pp_file *file)
+{
+    await_that(word_load(turn) == 1);
+    return unlink_by_name(own, file);
+}
+
+static int
+write_second(pp_backend *own, pp_file *file)
+{
+    await_that(word_load(turn) == 2);
+    return write_by_name(own, file);
+}
+
+/* The file worker takes calls in the order of the slots, from the last one that it served. */
+START_TEST(a_dead_backend_s_queued_unlink_comes_before_its_successor_s_create)
+{
+    put_on_disk("data", "");
+    put_on_disk("a", "a10");
+    backend = small_pool_start(NULL);
+    rivals_path = "a";
+    turn = shared_alloc(sizeof *turn);
+
+    struct actor successor = actor_start(write_second);
+    struct actor doomed = actor_start(unlink_first);
+    pid_t worker = worker_await_idle(backend, member_file_worker_slot(&backend->pool.member));
+
+    process_freeze(worker);
+    word_store(turn, 1);
+    slot_await_sleep(backend, doomed.slot, WAIT_IO);
+    child_kill(doomed.pid);
+    word_store(turn, 2);
+    slot_await_sleep(backend, successor.slot, WAIT_IO);
+    ck_assert_int_eq(kill(worker, SIGCONT), 0);
+    ck_assert_int_eq(actor_result(&successor), 0);
+    child_kill(successor.pid);
+    small_pool_end(backend);
+    assert_on_disk("a", "n5");
+}
+END_TEST
+
 Suite *
 test_suite(void)
 {
@@ -150,5 +194,6 @@ test_suite(void)
     tcase_add_checked_fixture(tcase, intercept_start_without_syncs, NULL);
     tcase_add_loop_test(tcase, a_call_on_either_name_of_a_rename_comes_after_it, 0, 5);
     tcase_add_test(tcase, several_workers_open_rename_and_unlink_in_a_full_table);
+    tcase_add_test(tcase, a_dead_backend_s_queued_unlink_comes_before_its_successor_s_create);
     return suite;
 }
