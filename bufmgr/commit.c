@@ -16,6 +16,19 @@ settle_end(struct bufmgr *self, buffer_id end, bool committed)
     word_store(pending, 0);
 }
 
+/* Whoever waits for this is woken as the end's pin goes. */
+static inline void
+settle_unlocked_growth(struct bufmgr *self, struct edit_log *log, bool committed)
+{
+    AO_t growing = AO_load(&log->growing);
+
+    if (likely(!growing))
+        return;
+    if (committed)
+        word_raise(&self->storage->files[growing - 1].bytes, AO_load(&log->growing_to));
+    word_store(&log->growing, 0);
+}
+
 static void
 settle_fresh_page(struct descriptor *descriptor, bool committed)
 {
@@ -52,6 +65,7 @@ settle_own(struct bufmgr *self, bool committed)
 {
     const struct buffer_list *edited = &self->edited;
 
+    settle_unlocked_growth(self, self->log, committed);
     for (uint32_t i = 0; unlikely(self->grown_files > 0) && i < edited->count; i++) {
         if (bufmgr_is_end(self, edited->buffers[i])) {
             settle_end(self, edited->buffers[i], committed);
@@ -157,6 +171,7 @@ commit_reclaim(struct bufmgr *self, uint32_t slot)
 
     if (edit_log_is_empty(log))
         return 0;
+    settle_unlocked_growth(self, log, committed);
     for (buffer_id end = self->buffers; (end = next_edited(self, slot, end)) != NO_BUFFER; end++)
         settle_end(self, end, committed);
     for (buffer_id buffer = 0; (buffer = next_edited(self, slot, buffer)) != NO_BUFFER; buffer++) {

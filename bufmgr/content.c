@@ -150,26 +150,45 @@ content_unlock_shared(struct bufmgr *self, buffer_id buffer)
                       self->holder.share);
 }
 
-static bool
-is_being_edited(const struct descriptor *descriptor, bool only_zeroing)
+static int
+watch(struct bufmgr *self, buffer_id buffer, unsigned flags, content_test_fn *is_busy, wait_key mode)
 {
+    uint64_t deadline = deadline_for(self, flags);
+    struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_EDIT, buffer), deadline);
+    AO_t *lock = &bufmgr_descriptor(self, buffer)->lock.word;
+    int status = 0;
+
+    waiter.wanted |= mode;
+    while (status == 0 && is_busy(self, buffer))
+        status = deadline == NO_WAITING ? -EAGAIN : wait_step(&waiter, lock, LOCK_WATCHERS);
+    wait_end(&waiter);
+    return explain(self, buffer, status);
+}
+
+int
+content_watch(struct bufmgr *self, buffer_id buffer, unsigned flags, content_test_fn *is_busy)
+{
+    return is_busy(self, buffer) ? watch(self, buffer, flags, is_busy, 0) : 0;
+}
+
+static bool
+is_being_zeroed(const struct bufmgr *self, buffer_id buffer)
+{
+    return word_load(&bufmgr_descriptor(self, buffer)->state) & BUFFER_ZEROING;
+}
+
+static bool
+is_being_edited(const struct bufmgr *self, buffer_id buffer)
+{
+    const struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
     AO_t state = word_load(&descriptor->state);
 
-    return (state & BUFFER_ZEROING) ||
-           (!only_zeroing && (state & BUFFER_VALID) && (word_load(&descriptor->version) & 1));
+    return (state & BUFFER_ZEROING) || ((state & BUFFER_VALID) && (word_load(&descriptor->version) & 1));
 }
 
 int
 content_await_edit(struct bufmgr *self, buffer_id buffer, unsigned flags, bool only_zeroing)
 {
-    struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
-    uint64_t deadline = deadline_for(self, flags);
-    struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_EDIT, buffer), deadline);
-    int status = 0;
-
-    waiter.wanted |= only_zeroing ? WAIT_FOR_CONTENTS : 0;
-    while (status == 0 && is_being_edited(descriptor, only_zeroing))
-        status = deadline == NO_WAITING ? -EAGAIN : wait_step(&waiter, &descriptor->lock.word, LOCK_WATCHERS);
-    wait_end(&waiter);
-    return explain(self, buffer, status);
+    return only_zeroing ? watch(self, buffer, flags, is_being_zeroed, WAIT_FOR_CONTENTS)
+                        : watch(self, buffer, flags, is_being_edited, 0);
 }

@@ -15,6 +15,9 @@ int content_finish_exclusive(struct bufmgr *self, buffer_id buffer, unsigned fla
 int content_upgrade(struct bufmgr *self, buffer_id buffer, unsigned held, unsigned flags);
 void content_unlock_shared(struct bufmgr *self, buffer_id buffer);
 
+typedef bool content_test_fn(const struct bufmgr *self, buffer_id buffer);
+/* Waits while `is_busy`, with no wish for the lock. Whoever ends that wakes the lock's watchers. */
+int content_watch(struct bufmgr *self, buffer_id buffer, unsigned flags, content_test_fn *is_busy);
 /* Waits while another backend has the page unsettled by an edit, or with `only_zeroing` by PP_ZERO. */
 int content_await_edit(struct bufmgr *self, buffer_id buffer, unsigned flags, bool only_zeroing);
 

@@ -143,38 +143,6 @@ open_edit(struct pp_file *file, const struct span *span, buffer_id *buffer)
     return status;
 }
 
-static int
-grow(struct pp_file *file, uint64_t end)
-{
-    int status = redo_prepare(file, bufmgr_end_of(file->bufmgr, file->id));
-
-    return status < 0 ? status : edit_grow_file(file->bufmgr, file->id, end);
-}
-
-static int
-grow_in_transaction(struct pp_file *file, uint64_t end)
-{
-    int status = file_end_keep(file, PP_EXCLUSIVE);
-
-    return status < 0 ? status : grow(file, end);
-}
-
-static int
-grow_and_commit(struct pp_file *file, uint64_t end)
-{
-    struct bufmgr *self = file->bufmgr;
-    int status = file_end_acquire(file, PP_EXCLUSIVE);
-    bool has_end = status == 0;
-
-    if (has_end && (status = grow(file, end)) == 0)
-        status = commit_edits(self);
-    else
-        commit_roll_back(self);
-    if (has_end)
-        page_release(self, bufmgr_end_of(self, file->id), PP_EXCLUSIVE);
-    return status;
-}
-
 /* The size is read with the page pinned, so no truncate can come between that and the commit. */
 static int
 copy_page_in(struct pp_file *file, const char *from, const struct span *span)
@@ -189,7 +157,7 @@ copy_page_in(struct pp_file *file, const char *from, const struct span *span)
         return status;
     memmove(bufmgr_page(self, buffer) + offset_in_page(self, span), from, length);
     if (end > open_file_bytes(file))
-        status = self->transaction.open ? grow_in_transaction(file, end) : grow_and_commit(file, end);
+        status = self->transaction.open ? file_end_grow(file, end) : file_end_grow_and_commit(file, end);
     else if (!self->transaction.open)
         status = commit_edits(self);
     page_release(self, buffer, PP_EXCLUSIVE);

@@ -2,6 +2,7 @@
  */
 #include "bufmgr/drop.h"
 
+#include "bufmgr/file_end.h"
 #include "bufmgr/footprint.h"
 #include "shmem/spinlock.h"
 
@@ -92,7 +93,9 @@ await_unused(struct bufmgr *self, struct call *call, const struct walk *walk)
     int status = 0;
 
     for (unsigned rounds = 0; status == 0; spin_delay(&rounds)) {
-        bool pinned = bufmgr_is_pinned(self, walk->buffer);
+        bool pinned = bufmgr_is_end(self, walk->buffer)
+                          ? file_end_is_locked(self, bufmgr_file_of(self, walk->buffer))
+                          : bufmgr_is_pinned(self, walk->buffer);
         bool locked = word_load(&bufmgr_descriptor(self, walk->buffer)->state) & OWNER_MASK;
         aio_ref io = bufmgr_io_of(self, walk->buffer);
 

@@ -293,17 +293,39 @@ editor_log(const struct bufmgr *self, const struct descriptor *descriptor)
     return owner ? edit_log_of(self, owner - 1) : NULL;
 }
 
-/* If the log or the owner moves on while we look, the size has been raised already: so that is read last. */
-uint64_t
-edit_log_committed_size(const struct bufmgr *self, file_id file)
+/* These two give 0 if the backend moves on while we look. It has raised the size by then. */
+static uint64_t
+committed_under_lock(const struct bufmgr *self, const struct descriptor *end)
 {
-    const struct descriptor *end = bufmgr_descriptor(self, bufmgr_end_of(self, file));
     const struct edit_log *log = editor_log(self, end);
     AO_t top = log ? word_load(&log->top) : 0;
     uint64_t pending = top && edit_log_is_committed(self, log) ? word_load(&end->edits) : 0;
 
-    if (pending && (editor_log(self, end) != log || word_load(&log->top) != top))
-        pending = 0;
+    return pending && editor_log(self, end) == log && word_load(&log->top) == top ? pending : 0;
+}
+
+static uint64_t
+committed_without_lock(const struct bufmgr *self, const struct edit_log *log, file_id file)
+{
+    AO_t top = word_load(&log->top);
+    bool grows = top && edit_log_is_committed(self, log) && word_load(&log->growing) == file + 1;
+    uint64_t pending = grows ? word_load(&log->growing_to) : 0;
+
+    return word_load(&log->top) == top ? pending : 0;
+}
+
+uint64_t
+edit_log_committed_size(const struct bufmgr *self, file_id file)
+{
+    buffer_id end = bufmgr_end_of(self, file);
+    uint64_t pending = 0;
+
+    if (bufmgr_is_pinned(self, end)) {
+        pending = committed_under_lock(self, bufmgr_descriptor(self, end));
+        for (uint32_t slot = 0; slot < word_load(&self->member->roster->slots_used); slot++)
+            if (holders_include(&self->holders, end, HOLDERS_PINS, slot))
+                pending = max_u64(pending, committed_without_lock(self, edit_log_of(self, slot), file));
+    }
     return max_u64(pending, word_load(&self->storage->files[file].bytes));
 }
 

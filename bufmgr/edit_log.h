@@ -20,6 +20,9 @@
 struct edit_log {
     /* 0, or EDIT_LOG_OPEN and the length of the records, below the count of commits at the first edit. */
     alignas(CACHE_LINE) AO_t top;
+    /* A growth that is made without the lock of the file's end (file_end.h): that file + 1, or 0; and its
+     * size. */
+    AO_t growing, growing_to;
     alignas(16) char records[];
 };
 

@@ -1,8 +1,9 @@
 /* file_end.c - the lock on a file's size. */
 #include "bufmgr/file_end.h"
 
-#include "bufmgr/edit_log.h"
+#include "bufmgr/commit.h"
 #include "bufmgr/page.h"
+#include "bufmgr/redo.h"
 
 int
 file_end_acquire(struct pp_file *file, unsigned flags)
@@ -14,6 +15,27 @@ file_end_acquire(struct pp_file *file, unsigned flags)
     if (status == 0 && (status = content_lock(self, end, flags)) < 0)
         pin_release(self, end);
     return status;
+}
+
+bool
+file_end_is_locked(const struct bufmgr *self, file_id file)
+{
+    buffer_id end = bufmgr_end_of(self, file);
+
+    return lwlock_owner(&bufmgr_descriptor(self, end)->lock) ||
+           holders_any(&self->holders, end, HOLDERS_SHARES, &(struct holder){0});
+}
+
+static bool
+is_growing_unlocked(const struct bufmgr *self, buffer_id end)
+{
+    if (likely(!holders_any(&self->holders, end, HOLDERS_PINS, &self->holder)))
+        return false;
+    for (uint32_t slot = 0; slot < word_load(&self->member->roster->slots_used); slot++)
+        if (holders_include(&self->holders, end, HOLDERS_PINS, slot) &&
+            word_load(&edit_log_of(self, slot)->growing) == bufmgr_file_of(self, end) + 1)
+            return true;
+    return false;
 }
 
 int
@@ -32,11 +54,63 @@ file_end_keep(struct pp_file *file, unsigned flags)
 
     if (status < 0 || (status = file_end_acquire(file, flags)) < 0)
         return status;
-    status = call_await_holder(self->aio, file->id, HOLD_END);
-    if (status == 0)
+    if ((status = call_await_holder(self->aio, file->id, HOLD_END)) == 0 &&
+        (status = content_watch(self, end, flags, is_growing_unlocked)) == 0)
         status = transaction_keep(self, end, mode);
     page_release(self, end, mode);
     return status;
+}
+
+static int
+grow_under_lock(struct pp_file *file, uint64_t bytes)
+{
+    int status = redo_prepare(file, bufmgr_end_of(file->bufmgr, file->id));
+
+    return status < 0 ? status : edit_grow_file(file->bufmgr, file->id, bytes);
+}
+
+int
+file_end_grow(struct pp_file *file, uint64_t bytes)
+{
+    int status = file_end_keep(file, PP_EXCLUSIVE);
+
+    return status < 0 ? status : grow_under_lock(file, bytes);
+}
+
+static int
+lock_grow_and_commit(struct pp_file *file, uint64_t bytes)
+{
+    struct bufmgr *self = file->bufmgr;
+    int status = file_end_acquire(file, PP_EXCLUSIVE);
+    bool has_end = status == 0;
+
+    if (has_end && (status = grow_under_lock(file, bytes)) == 0)
+        status = commit_edits(self);
+    else
+        commit_roll_back(self);
+    if (has_end)
+        page_release(self, bufmgr_end_of(self, file->id), PP_EXCLUSIVE);
+    return status;
+}
+
+int
+file_end_grow_and_commit(struct pp_file *file, uint64_t bytes)
+{
+    struct bufmgr *self = file->bufmgr;
+    buffer_id end = bufmgr_end_of(self, file->id);
+
+    word_store(&self->log->growing_to, bytes);
+    word_store(&self->log->growing, file->id + 1);
+    footprint_pin(self, end, self->holder.pin);
+
+    bool is_free = !file_end_is_locked(self, file->id);
+    int status = is_free ? commit_edits(self) : 0;
+
+    word_store(&self->log->growing, 0);
+    footprint_unpin(self, end, self->holder.pin);
+    wake_flagged(self->member, &bufmgr_descriptor(self, end)->lock.word, LOCK_WATCHERS,
+                 wait_key_of(WAIT_EDIT, end));
+    return is_free ? status : lock_grow_and_commit(file, bytes);
 }
 
 int

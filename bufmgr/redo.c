@@ -161,6 +161,18 @@ put_page(const struct bufmgr *self, struct append *try, const struct change *cha
     return true;
 }
 
+/* It comes with a pp_pwrite's one page, so its file is logged too. The ring always has room for it. */
+static void
+put_unlocked_growth(const struct bufmgr *self, struct append *try)
+{
+    const struct edit_log *log = self->log;
+
+    if (AO_load(&log->growing))
+        put(try,
+            growth_record(&(struct change){.file = (file_id) log->growing - 1, .edits = log->growing_to}),
+            "");
+}
+
 static bool
 put_changes(const struct bufmgr *self, struct append *try)
 {
@@ -185,7 +197,6 @@ lend_changes(const struct bufmgr *self, struct append *try)
     struct change change;
     uint64_t bytes = 0;
 
-    try->at = (char *) (try->commit + 1);
     for (uint32_t i = self->edited.count; i-- > 0;) {
         if (!describe(self, i, &change))
             continue;
@@ -260,8 +271,15 @@ redo_commit(struct bufmgr *self)
     int status;
 
     while ((status = append_begin(wal, &try)) == 0) {
-        uint64_t lent_bytes = put_changes(self, &try) ? 0 : lend_changes(self, &try);
+        put_unlocked_growth(self, &try);
 
+        char *records = try.at;
+        uint64_t lent_bytes = 0;
+
+        if (unlikely(!put_changes(self, &try))) {
+            try.at = records;
+            lent_bytes = lend_changes(self, &try);
+        }
         if ((status = append_reserve(wal, &try, lent_bytes)) < 0)
             break;
         if (status == ROOM_WAITED)

@@ -1,6 +1,11 @@
 /* test_growth.c - the end of a file in transactions: who sees growth, and who waits for whom. */
 #include "tests/support/transacting.h"
 
+#include "bufmgr/edit_log.h"
+#include "bufmgr/footprint.h"
+#include "bufmgr/open_file.h"
+#include "tests/support/deaths.h"
+
 #include <string.h>
 
 #define GROWN "a4096 b4096 c4096 d100 x10 _8082 y4096 z5"
@@ -393,6 +398,68 @@ START_TEST(appends_of_many_processes_neither_overlap_nor_leave_gaps)
 }
 END_TEST
 
+static int
+grow_for_ever(void *progress)
+{
+    pp_file *file = must_open(pool_attach(), "data", me.file->flags);
+
+    for (uint64_t offset = ORIGINAL_BYTES; pp_pwrite(file, "x", 1, offset) == 1; offset++)
+        word_add(progress, 1);
+    return 1;
+}
+
+/* It is stopped again and again, until it has been caught growing the file often enough. */
+START_TEST(a_stopped_write_holds_up_only_transactions_that_want_the_end)
+{
+    const struct bufmgr *bufmgr = me.file->bufmgr;
+    AO_t *progress = shared_alloc(sizeof *progress);
+    uint64_t bytes;
+
+    assert_ok(pp_set(me.backend, "lock_timeout", "5ms"));
+    for (int caught = 0; caught < 3;) {
+        assert_ok(pp_truncate(me.file, ORIGINAL_BYTES));
+        word_store(progress, 0);
+
+        pid_t grower = child_start(grow_for_ever, progress);
+
+        await_that(word_load(progress) > 0);
+        process_freeze(grower);
+        if (bufmgr_is_pinned(bufmgr, bufmgr_end_of(bufmgr, me.file->id))) {
+            caught++;
+            assert_ok(pp_size(me.file, &bytes));
+            must_write(me.file, bytes + 2 * PAGE, 1, 'y');
+            assert_ok(pp_extend(me.file, 1, NULL));
+        }
+        child_kill(grower);
+        must_begin();
+        assert_ok(pp_set(me.backend, "lock_timeout", "0"));
+        assert_ok(pp_size(me.file, &bytes));
+        assert_ok(pp_commit(me.backend));
+        assert_ok(pp_set(me.backend, "lock_timeout", "5ms"));
+        pool_await_stat("pinned_buffers", 0);
+    }
+}
+END_TEST
+
+/* The state of such a write just after it has found the end free. */
+START_TEST(a_transaction_that_wants_the_end_waits_for_a_write_that_is_growing_the_file)
+{
+    struct bufmgr *writer = must_open(pool_attach(), "data", me.file->flags)->bufmgr;
+    buffer_id end = bufmgr_end_of(writer, me.file->id);
+    uint64_t bytes;
+
+    word_store(&writer->log->growing, me.file->id + 1);
+    footprint_pin(writer, end, writer->holder.pin);
+    assert_ok(pp_set(me.backend, "lock_timeout", "1ms"));
+    must_begin();
+    assert_fails(pp_size(me.file, &bytes), ETIMEDOUT, "the end of data");
+    word_store(&writer->log->growing, 0);
+    assert_ok(pp_size(me.file, &bytes));
+    assert_ok(pp_commit(me.backend));
+    assert_ok(pp_detach((pp_backend *) writer));
+}
+END_TEST
+
 static void
 add_tests(TCase *tcase)
 {
@@ -409,6 +476,8 @@ add_tests(TCase *tcase)
     tcase_add_loop_test(tcase, nobody_else_moves_an_end_that_is_kept, 0, 2);
     tcase_add_loop_test(tcase, an_extend_waits_for_a_keeper_and_comes_after_its_growth, 0, 2);
     tcase_add_loop_test(tcase, an_extend_is_not_undone_and_cannot_follow_growth, 0, 2);
+    tcase_add_test(tcase, a_stopped_write_holds_up_only_transactions_that_want_the_end);
+    tcase_add_test(tcase, a_transaction_that_wants_the_end_waits_for_a_write_that_is_growing_the_file);
     tcase_add_test(tcase, an_append_on_its_own_is_whole_or_nothing);
     tcase_add_test(tcase, appends_of_many_processes_neither_overlap_nor_leave_gaps);
 }

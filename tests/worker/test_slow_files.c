@@ -19,7 +19,7 @@
 
 enum {
     BUFFERS = 64,
-    FIRST_DEPUTY_SLOT = LAUNCHER_SLOT + 1
+    FIRST_DEPUTY_SLOT = LAUNCHER_SLOT + 2 /* after the WAL writer's */
 };
 
 static pp_backend *backend;
