@@ -13,7 +13,8 @@ bench_part = $(patsubst %,$(BENCH)/contestants/%.o,$(1))
 
 # The peers are looked for only when they are wanted.
 ifneq ($(filter bench bench-build bench-smoke,$(MAKECMDGOALS)),)
-BENCH_HAS_BDB := $(shell $(CC) $(CPPFLAGS) -E -include db.h -x c /dev/null >/dev/null 2>&1 && echo 1)
+bench_if_header = $(shell $(CC) $(CPPFLAGS) -E -include $(1) -x c /dev/null >/dev/null 2>&1 && echo $(2))
+BENCH_STORES := $(call bench_if_header,db.h,bdb) $(call bench_if_header,lmdb.h,lmdb) $(if $(SQLITE_EXTENSION),sqlite)
 BENCH_PG_INCLUDE := $(shell $(PG_CONFIG) --includedir-server 2>/dev/null)
 BENCH_PG_VERSION := $(word 2,$(shell $(PG_CONFIG) --version 2>/dev/null))
 # PostgreSQL 18 added this header.
@@ -29,9 +30,12 @@ $(BENCH)/bench: $(call objects,bench/driver/*.c) $(BENCH_TRIAL)
 	$(LINK) $^ -ljansson -lm -o $@
 
 # RUNPATH, unlike RPATH, gives way to LD_LIBRARY_PATH, by which the driver picks BASE's library.
-$(BENCH)/contestants/pinpool: $(call objects,bench/contestants/pinpool*.c contrib/postgres/*.c) \
-		$(call bench_part,pool_settings) $(BENCH_TRIAL) $(BUILD)/libpinpool.so
-	$(LINK) $(filter %.o,$^) -L$(BUILD) -lpinpool -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../..' -lm -o $@
+$(BENCH)/contestants/pinpool: $(call objects,bench/contestants/pinpool*.c contrib/postgres/*.c)
+$(BENCH)/contestants/logged: $(call bench_part,logged store_pool transfers) | $(BUILD)/pinpool
+$(BENCH)/contestants/sqlite: $(call bench_part,sqlite store_pool transfers) | $(SQLITE_EXTENSION)
+$(BENCH)/contestants/sqlite: private BENCH_LIBS = $(SQLITE_LIBS)
+$(addprefix $(BENCH)/contestants/,pinpool logged sqlite): $(call bench_part,pool_settings) $(BENCH_TRIAL) $(BUILD)/libpinpool.so
+	$(LINK) $(filter %.o,$^) -L$(BUILD) -lpinpool -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../..' $(BENCH_LIBS) -lm -o $@
 
 $(BENCH)/contestants/internals: $(call objects,bench/contestants/internals*.c) \
 		$(call bench_part,pool_settings) $(BENCH_TRIAL) $(INTERNAL)
@@ -39,7 +43,10 @@ $(BENCH)/contestants/internals: $(call objects,bench/contestants/internals*.c) \
 
 $(BENCH)/contestants/bdb: BENCH_LIBS = -ldb
 $(BENCH)/contestants/fio: BENCH_LIBS = -ljansson
-$(addprefix $(BENCH)/contestants/,bdb fio kernel postgres): %: %.o $(BENCH_TRIAL)
+$(BENCH)/contestants/lmdb: BENCH_LIBS = -llmdb
+$(BENCH)/contestants/bdb: $(call bench_part,bdb_transfers)
+$(addprefix $(BENCH)/contestants/,bdb disk lmdb): $(call bench_part,transfers)
+$(addprefix $(BENCH)/contestants/,bdb disk fio kernel lmdb postgres): %: %.o $(BENCH_TRIAL)
 	$(LINK) $^ $(BENCH_LIBS) -lm -o $@
 
 # Its headers come first, since it has a storage/ too. Some builds include <xlocale.h>, which glibc has
@@ -62,7 +69,7 @@ BENCH_COMMAND = $(BENCH)/bench --pg-config='$(PG_CONFIG)' --extension='$(BENCH_E
 .PHONY: bench bench-build bench-smoke bench-docs bench-clean
 
 bench-build: $(BENCH)/bench $(BENCH_EXTENSION) $(addsuffix /libpinpool.so,$(BENCH_BASE)) \
-	$(addprefix $(BENCH)/contestants/,pinpool internals kernel fio postgres $(if $(BENCH_HAS_BDB),bdb))
+	$(addprefix $(BENCH)/contestants/,pinpool internals logged kernel disk fio postgres $(BENCH_STORES))
 
 # Against BASE, the peers run only if they are asked for.
 bench: bench-build

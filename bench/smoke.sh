@@ -1,6 +1,6 @@
 #!/bin/sh
 # smoke.sh DRIVER [OPTION]... - runs every row once at a tiny size, and checks what the driver makes of it.
-# The contestants check the pages that they get. Nothing here depends on a timing.
+# The contestants check the pages that they get, and their balances. Nothing here depends on a timing.
 set -eu
 
 dir=$(mktemp -d /var/tmp/pinpool-smoke.XXXXXX)
@@ -26,6 +26,7 @@ cat "$dir/report"
 grep -q '^| .miss. .*| pread .*\*\*[0-9.]*x\*\*' "$dir/report" || fail "the report has no ratio to pread"
 grep -q '"against": "pread"' "$dir/results.json" || fail "the JSON has no ratio to pread"
 grep -q '</tspan> pread' "$dir/results.svg" || fail "the chart has no ratio to pread"
+grep -q '^| .durable. .*| the disk.*\*\*[0-9.]*x\*\*' "$dir/report" || fail "the report has no ratio to the disk"
 
 mkdir "$dir/docs"
 cp docs/performance.md "$dir/docs"

@@ -2,23 +2,15 @@
  * bdb.c - Berkeley DB's memory pool, in System V shared memory, which is its fastest kind.
  * It has no read stream, so it gets a stream's pages one by one.
  */
-#include "bench/trial/work.h"
+#include "bench/contestants/bdb.h"
 
-#include <db.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ipc.h>
 #include <unistd.h>
 
-static void
-require(int status, const char *action)
-{
-    if (status != 0)
-        trial_fail("Berkeley DB cannot %s: %s", action, db_strerror(status));
-}
-
-static DB_ENV *
-open_environment(const struct trial *trial, uint32_t flags)
+DB_ENV *
+environment_new(const struct trial *trial)
 {
     uint64_t bytes = (uint64_t) trial->job.pool_pages * PAGE_BYTES;
     DB_ENV *environment;
@@ -26,10 +18,24 @@ open_environment(const struct trial *trial, uint32_t flags)
     require(db_env_create(&environment, 0), "make a handle");
     require(environment->set_cachesize(environment, (uint32_t) (bytes >> 30), bytes & ((1 << 30) - 1), 1),
             "size its cache");
-    require(environment->set_mp_pagesize(environment, PAGE_BYTES), "size its hash table");
     require(environment->set_shm_key(environment, ftok(trial->data_dir, 'B')), "name its memory");
+    return environment;
+}
+
+void
+environment_open(DB_ENV *environment, const struct trial *trial, uint32_t flags)
+{
     require(environment->open(environment, trial->data_dir, flags | DB_INIT_MPOOL | DB_SYSTEM_MEM, 0600),
             "open its environment");
+}
+
+static DB_ENV *
+open_environment(const struct trial *trial, uint32_t flags)
+{
+    DB_ENV *environment = environment_new(trial);
+
+    require(environment->set_mp_pagesize(environment, PAGE_BYTES), "size its hash table");
+    environment_open(environment, trial, flags);
     return environment;
 }
 
@@ -150,7 +156,7 @@ main(int argc, char **argv)
     pid_t child = process_fork();
 
     if (child == 0) {
-        run(trial);
+        (trial->job.work == WORK_TRANSFER ? bdb_run_transfers : run)(trial);
         _exit(0);
     }
     (void) signal(SIGINT, SIG_IGN);

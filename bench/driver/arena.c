@@ -89,6 +89,7 @@ arena_open(struct arena *arena, const struct options *options)
     if (realpath("/proc/self/exe", path) == NULL)
         trial_fail("cannot find the benchmark's programs: %s", strerror(errno));
     FORMAT(arena->programs_dir, "%s/contestants", dirname(path));
+    FORMAT(blank->build_dir, "%s/../..", arena->programs_dir);
 
     make_dir(options->data_dir, geteuid(), getegid());
     make_dir(FORMAT(path, "%s/shrink-%u", options->data_dir, options->shrink), geteuid(), getegid());

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static void
@@ -54,6 +55,18 @@ name_table_file(const char *link, struct trial *trial)
     FORMAT(trial->file, "postgres-%u/%s", trial->postgres_major, target);
 }
 
+static void
+empty_store(const struct trial *trial)
+{
+    char path[PATH_MAX];
+    char output[MESSAGE_BYTES];
+
+    FORMAT(path, "%s/" STORE_DIR, trial->data_dir);
+    if (!process_capture((const char *[]){"rm", "-rf", "--", path, NULL}, output, sizeof output) ||
+        mkdir(path, 0700) != 0)
+        trial_fail("cannot empty %s", path);
+}
+
 void
 data_prepare(const struct arena *arena, bool for_postgres, struct trial *trial)
 {
@@ -61,6 +74,10 @@ data_prepare(const struct arena *arena, bool for_postgres, struct trial *trial)
     bool is_table = for_postgres || job->table != TABLE_PAGES;
     char path[PATH_MAX];
 
+    if (work_is_logged(job->work))
+        empty_store(trial);
+    if (job->work == WORK_TRANSFER)
+        return;
     FORMAT(path, "%s/%s", is_table ? trial->postgres_dir : trial->data_dir, table_name(job->table));
 
     bool is_new = access(path, F_OK) != 0;

@@ -49,13 +49,28 @@ obstacle(const struct arena *arena, const struct job *job, unsigned who, const c
         return "PostgreSQL's server headers are not installed";
     if (job->table != TABLE_PAGES && major == 0)
         return "PG_CONFIG names no server that could make the table";
-    if (who == BDB && access(FORMAT(path, "%s/%s", arena->programs_dir, program), X_OK) != 0)
-        return "Berkeley DB's headers are not installed";
-    if (job->direct && !arena->has_direct_io)
+    if (((who & STORES) != 0 || job->in_sqlite) &&
+        access(FORMAT(path, "%s/%s", arena->programs_dir, program), X_OK) != 0)
+        return "its headers are not installed";
+    if (who == PINPOOL_BASE && work_is_logged(job->work) &&
+        access(FORMAT(path, "%s/wal", arena->options->base_dir), F_OK) != 0)
+        return "that version has no log";
+    if ((job->direct || who == DISK_DIRECT) && !arena->has_direct_io)
         return "the data directory's file system has no direct I/O";
     if ((uint64_t) job->pool_pages * PAGE_BYTES > (uint64_t) sysconf(_SC_PHYS_PAGES) * getpagesize() / 3 * 2)
         return "the pool would take more than two thirds of the memory";
     return NULL;
+}
+
+/* The log's rows have programs of their own, so that the others also load with a library that has no log. */
+static const char *
+program_for(const struct job *job, int index)
+{
+    if ((PEERS & 1U << index) != 0)
+        return contestants[index].program;
+    if (work_is_logged(job->work))
+        return job->in_sqlite ? "sqlite" : "logged";
+    return work_needs_internals(job->work) ? "internals" : contestants[index].program;
 }
 
 static void
@@ -63,8 +78,7 @@ run_trial(const struct arena *arena, const struct row *row, int index, unsigned 
 {
     const struct options *options = arena->options;
     unsigned who = 1U << index;
-    bool is_internal = who == PINPOOL && work_needs_internals(row->job.work);
-    const char *program = is_internal ? "internals" : contestants[index].program;
+    const char *program = program_for(&row->job, index);
 
     *trial = arena->blank;
     trial->job = job_for(row, who, options->shrink);

@@ -110,11 +110,30 @@ write_contestants(struct sheet *sheet)
     for (const struct row *row = rows; row < rows + row_count; row++) {
         const json_t *result = results_row(sheet->results, row);
 
-        if (result == NULL || (row->others & PEERS) == 0 || row->job.work == WORK_PROBE)
+        if (result == NULL || (row->others & PEERS) == 0 || row->job.work == WORK_PROBE ||
+            work_is_logged(row->job.work))
             continue;
         add_row_name(sheet, row);
         for (size_t i = 0; i < COUNT_OF(columns); i++)
             add_median(sheet, result, columns[i], "ns");
+        table_end_line(&sheet->table);
+    }
+}
+
+static void
+write_transfers(struct sheet *sheet)
+{
+    static const unsigned columns[] = {PINPOOL, BDB, LMDB, SQLITE, DISK_BUFFERED, DISK_DIRECT};
+
+    add_heading(sheet, "transfers a second|pinpool|Berkeley DB|LMDB|SQLite WAL|the disk|direct");
+    for (const struct row *row = rows; row < rows + row_count; row++) {
+        const json_t *result = results_row(sheet->results, row);
+
+        if (result == NULL || row->job.work != WORK_TRANSFER)
+            continue;
+        add_row_name(sheet, row);
+        for (size_t i = 0; i < COUNT_OF(columns); i++)
+            add_median(sheet, result, columns[i], "per_second");
         table_end_line(&sheet->table);
     }
 }
@@ -312,15 +331,11 @@ static const struct {
     const char *name;
     void (*write)(struct sheet *sheet);
 } sections[] = {
-    {"ratios", write_ratios},
-    {"contestants", write_contestants},
-    {"scaling", write_scaling},
-    {"memory", write_memory},
-    {"recovery", write_recovery},
-    {"probe", write_probe},
-    {"forwarding", write_forwarding},
-    {"slots", write_slots},
-    {"base", write_base},
+    {"ratios", write_ratios},       {"contestants", write_contestants},
+    {"transfers", write_transfers}, {"scaling", write_scaling},
+    {"memory", write_memory},       {"recovery", write_recovery},
+    {"probe", write_probe},         {"forwarding", write_forwarding},
+    {"slots", write_slots},         {"base", write_base},
     {"setup", write_setup},
 };
 

@@ -16,6 +16,10 @@ const struct contestant contestants[CONTESTANT_COUNT] = {
     {"mmap", "mmap", "kernel", "mmap"},
     {"fio-io_uring", "fio io_uring", "fio", "io_uring"},
     {"fio-libaio", "fio libaio", "fio", "libaio"},
+    {"lmdb", "LMDB", "lmdb", ""},
+    {"sqlite", "SQLite WAL", "sqlite", "wal"},
+    {"disk-buffered", "the disk", "disk", "buffered"},
+    {"disk-direct", "the disk, direct", "disk", "direct"},
 };
 
 /* PostgreSQL's io_method matters only to reads from the file. A row that times none runs its default. */
@@ -32,6 +36,8 @@ enum {
 #define TINY .pool_pages = 16, .pages = 2 * GB_PAGES
 #define TABLE(pool_mb)                                                                                       \
     WORK_COUNT, .table = TABLE_ROWS, .rows = 20000000, .combine_pages = 8, .pool_pages = (pool_mb) *MB_PAGES
+#define ACCOUNTS .rows = 200000, .pool_pages = 128 * MB_PAGES
+#define TRANSFERS(count) WORK_TRANSFER, ACCOUNTS, .processes = (count)
 
 /* clang-format off */
 const struct row rows[] = {
@@ -98,6 +104,22 @@ const struct row rows[] = {
     {"direct-sequential", "direct", "direct sequential stream",
      {WORK_STREAM, MISSING, .direct = true, .sequential = true}, POSTGRES | FIO_URING,
      .goals = {{.against = POSTGRES, .target = 1}}},
+
+    {"durable", "logged", "durable transfers, 1 process",
+     {TRANSFERS(1), .durable = true}, STORES | DISK, .goals = {{.against = DISK, .target = 0.85}, {.against = STORES}}},
+    {"durable-x16", "logged", "durable transfers, 16 processes",
+     {TRANSFERS(16), .durable = true}, STORES | DISK, .goals = {{.against = STORES, .target = 2}}},
+    {"nowait", "logged", "transfers, not waiting, 1 process",
+     {TRANSFERS(1)}, STORES, .goals = {{.against = STORES, .target = 4}}},
+    {"nowait-x2", "logged", "transfers, not waiting, 2 processes",
+     {TRANSFERS(2)}, STORES, .goals = {{.against = STORES, .target = 4}}},
+    {"sqlite", "logged", "SQLite with `logged=1`, durable, 1 process",
+     {TRANSFERS(1), .durable = true, .in_sqlite = true}, SQLITE, .goals = {{.against = SQLITE, .target = 1}}},
+    {"sqlite-x16", "logged", "SQLite with `logged=1`, durable, 16 processes",
+     {TRANSFERS(16), .durable = true, .in_sqlite = true}, SQLITE, .goals = {{.against = SQLITE, .target = 3}}},
+    {"replay", "logged", "recovery of 1GB of log, against reading it 3 times",
+     {WORK_REPLAY, ACCOUNTS, .pages = GB_PAGES, .warmth = WARMTH_COLD}, DISK,
+     .goals = {{.against = DISK, .target = 1}}, .is_slow = true},
 
     {"scale-128mb", "scaling", "128MB", {WORK_LIFE, SIZES(128, 8)}, .is_slow = true},
     {"scale-1280mb", "scaling", "1.25GB", {WORK_LIFE, SIZES(1280, 80)}, .is_slow = true},

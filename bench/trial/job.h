@@ -10,7 +10,7 @@ enum {
     MB_PAGES = 128,
     GB_PAGES = 1024 * MB_PAGES,
     IO_DEPTH = 32, /* pinpool's default effective_io_concurrency, given to every contestant */
-    MAX_PROCESSES = 8
+    MAX_PROCESSES = 16
 };
 
 enum work {
@@ -24,6 +24,8 @@ enum work {
     WORK_HANDOVER,   /* kill a lock holder while another backend waits */
     WORK_OVERHEAD,   /* shared memory that holds no page */
     WORK_PROBE,      /* the buffer table's operations, one by one */
+    WORK_TRANSFER,   /* transactions that move money between two records: see contestants/transfers.h */
+    WORK_REPLAY,     /* recover from a log of those, which is as long as `pages` */
     WORK_PREPARE     /* PostgreSQL only: make the table */
 };
 
@@ -32,6 +34,12 @@ static inline bool
 work_needs_internals(enum work work)
 {
     return work == WORK_OVERHEAD || work == WORK_PROBE;
+}
+
+static inline bool
+work_is_logged(enum work work)
+{
+    return work == WORK_TRANSFER || work == WORK_REPLAY;
 }
 
 enum table {
@@ -62,6 +70,8 @@ struct job {
     bool sequential;        /* otherwise uniformly random */
     bool bulk;
     bool direct;
+    bool durable;      /* each transfer waits for the disk */
+    bool in_sqlite;    /* pinpool: SQLite with logged=1, not the example's tree */
     bool attached;     /* pinpool: pp_attach, not a forked backend */
     bool pinning_slot; /* pinpool: HEAP_SLOT_PINS */
 };

@@ -3,6 +3,7 @@
  *
  *     trial               the struct trial in progress
  *     pages               the plain file of pages
+ *     store/              the accounts and their log, and pinpool's pool for them; emptied for each trial
  *     postgres-MAJOR/     belongs to the server's user
  *         extension.so
  *         plain/, checksummed/     clusters
@@ -14,6 +15,7 @@
 #include "bench/trial/job.h"
 
 #define TRIAL_FILE "trial"
+#define STORE_DIR "store"
 #define EXTENSION_FILE "extension.so"
 
 enum {

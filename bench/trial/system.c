@@ -127,6 +127,16 @@ os_cache_drop(const char *path, uint64_t bytes)
     for_each_segment(path, bytes, drop_segment);
 }
 
+void *
+memory_shared(size_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    if (memory == MAP_FAILED)
+        trial_fail("cannot map memory: %s", strerror(errno));
+    return memory;
+}
+
 pid_t
 process_fork(void)
 {

@@ -22,6 +22,9 @@ int file_open(const char *path, int flags);
 void os_cache_fill(const char *path, uint64_t bytes);
 void os_cache_drop(const char *path, uint64_t bytes);
 
+/* Zeroed, and shared with later children. */
+void *memory_shared(size_t bytes);
+
 pid_t process_fork(void);
 /* True if it exited with 0. */
 bool process_wait(pid_t pid);

@@ -45,6 +45,7 @@ struct trial {
     char variant[NAME_BYTES];     /* the program's own choice: an io_method, a fio engine */
     char settings[MESSAGE_BYTES]; /* more of pinpool's, as "name=value,name=value" */
     char path[PATH_MAX];          /* of this file */
+    char build_dir[PATH_MAX];     /* has the command and the SQLite extension */
     char data_dir[PATH_MAX];
     char file[PATH_MAX];         /* pinpool's and the plain peers' data, relative to data_dir */
     char postgres_dir[PATH_MAX]; /* the clusters, the extension, and a link to each finished table */
