@@ -36,10 +36,30 @@ int main(void) { return pp_version()[0] != PP_VERSION[0]; }'
     LD_LIBRARY_PATH=$prefix/lib ../as-c++
 }
 
-check_example() {
-    awk '/^```c$/ { inside = 1; next } inside && /^```/ { exit } inside' README.md >../hello.c
-    diff ../hello.c examples/hello.c || die "the README's first program is not examples/hello.c"
+# The README's one whole program becomes ../hello.c. Each other block of C is compiled as a function's body.
+check_readme() {
+    local block
 
+    awk '/^```/ { inside = $0 == "```c"; blocks += inside; next } inside { print >("../readme-" blocks ".c") }' README.md
+    for block in ../readme-*.c; do
+        if grep -q '^main(' "$block"; then
+            diff "$block" examples/hello.c || die "the README's program is not examples/hello.c"
+            mv "$block" ../hello.c
+            continue
+        fi
+        cc -Wall -Werror -c -x c - "${shared[@]}" -o ../fragment.o <<EOF
+#include <errno.h>
+#include <pinpool.h>
+int transfer(pp_file *accounts, pp_file *journal);
+int fragment(pp_backend *backend, pp_file *accounts, pp_file *journal, int status) {
+#include "$block"
+return status; }
+EOF
+    done
+    [[ -s ../hello.c ]] || die "the README has no program"
+}
+
+check_example() {
     cc -Wall -Werror ../hello.c "${shared[@]}" -o ../hello-shared
     cc -Wall -Werror -static ../hello.c "${static[@]}" -o ../hello-static
     [[ $(readelf --dynamic ../hello-shared) == *'[libpinpool.so.'[0-9]']'* ]] || die "there is no soname"
@@ -66,6 +86,7 @@ check_sources() {
 
     check_symbols
     check_header
+    check_readme
     check_example
     sqlite3 -bail :memory: ".load '$prefix/lib/pinpool_sqlite'"
 
