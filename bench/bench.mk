@@ -1,6 +1,6 @@
 ## bench: the benchmark; docs/performance.md describes its variables
 ## bench-smoke: run the benchmark at a tiny size
-## bench-docs: publish the last run in docs/
+## bench-docs: publish the last run in docs/ and the README
 ## bench-clean: remove the benchmark's data
 
 PG_CONFIG ?= pg_config
@@ -30,7 +30,7 @@ $(BENCH)/bench: $(call objects,bench/driver/*.c) $(BENCH_TRIAL)
 	$(LINK) $^ -ljansson -lm -o $@
 
 # RUNPATH, unlike RPATH, gives way to LD_LIBRARY_PATH, by which the driver picks BASE's library.
-$(BENCH)/contestants/pinpool: $(call objects,bench/contestants/pinpool*.c contrib/postgres/*.c)
+$(BENCH)/contestants/pinpool: $(call objects,bench/contestants/pinpool*.c contrib/postgres/*.c) $(call bench_part,calls)
 $(BENCH)/contestants/logged: $(call bench_part,logged store_pool transfers) | $(BUILD)/pinpool
 $(BENCH)/contestants/sqlite: $(call bench_part,sqlite store_pool transfers) | $(SQLITE_EXTENSION)
 $(BENCH)/contestants/sqlite: private BENCH_LIBS = $(SQLITE_LIBS)
@@ -44,6 +44,7 @@ $(BENCH)/contestants/internals: $(call objects,bench/contestants/internals*.c) \
 $(BENCH)/contestants/bdb: BENCH_LIBS = -ldb
 $(BENCH)/contestants/fio: BENCH_LIBS = -ljansson
 $(BENCH)/contestants/lmdb: BENCH_LIBS = -llmdb
+$(BENCH)/contestants/kernel: $(call bench_part,calls)
 $(BENCH)/contestants/bdb: $(call bench_part,bdb_transfers)
 $(addprefix $(BENCH)/contestants/,bdb disk lmdb): $(call bench_part,transfers)
 $(addprefix $(BENCH)/contestants/,bdb disk fio kernel lmdb postgres): %: %.o $(BENCH_TRIAL)

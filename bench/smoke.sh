@@ -30,6 +30,7 @@ grep -q '^| .durable. .*| the disk.*\*\*[0-9.]*x\*\*' "$dir/report" || fail "the
 
 mkdir "$dir/docs"
 cp docs/performance.md "$dir/docs"
+sed '/^|/d' README.md >"$dir/README.md"
 refused "no row or group" "$@" --data="$dir" --rows=hit,nonsense
 refused "not for the docs" "$@" --output="$dir" --publish="$dir/docs"
 cmp docs/performance.md "$dir/docs/performance.md"
@@ -44,3 +45,7 @@ publish "$@"
 publish "$@"
 grep -q 'pinpool at .rerun.' "$dir/docs/performance.md" || fail "the rerun is not on the page"
 grep -q '^| .miss. .*| pread ' "$dir/docs/performance.md" || fail "the rerun displaced the other rows"
+for line in '.append. .*| system calls' 'system calls *| [0-9]' '.nowait. *| [0-9]' '.replay. .*| the disk'; do
+    grep -q "^| $line" "$dir/docs/performance.md" || fail "the page has no line like: $line"
+done
+grep -q '^| durable transfers, 1 process *| [0-9]' "$dir/README.md" || fail "the README has no figure for transfers"

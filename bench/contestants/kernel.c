@@ -1,5 +1,5 @@
-/* kernel.c - the OS cache alone, through pread or mmap. Neither locks a page. */
-#include "bench/trial/work.h"
+/* kernel.c - the OS cache alone, through system calls or mmap. Neither locks a page. */
+#include "bench/contestants/calls.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,11 +24,48 @@ step_mmap(void *self, uint32_t block)
     page_read((const char *) self + (size_t) block * PAGE_BYTES, block);
 }
 
+/* Relative to the data directory, as pp_open's is, so that neither walks a longer one. */
+static const char *path;
+
 static void
-take_part(struct trial *trial, unsigned index)
+open_file(void *self)
 {
-    char path[PATH_MAX];
-    int fd = file_open(FORMAT(path, "%s/%s", trial->data_dir, trial->file), O_RDONLY);
+    *(int *) self = file_open(path, O_RDWR);
+}
+
+static void
+close_file(void *self)
+{
+    close(*(int *) self);
+}
+
+static void
+write_bytes(void *self, const void *bytes, size_t length, uint64_t offset)
+{
+    if (pwrite(*(int *) self, bytes, length, (off_t) offset) != (ssize_t) length)
+        trial_fail("cannot write %s: is the disk full?", path);
+}
+
+static void
+sync_file(void *self)
+{
+    if (fdatasync(*(int *) self) != 0)
+        trial_fail("cannot sync %s: %s", path, strerror(errno));
+}
+
+static void
+make_calls(struct trial *trial, unsigned index)
+{
+    int fd;
+
+    calls_work(trial, index,
+               &(struct file_calls){open_file, close_file, step_pread, write_bytes, NULL, sync_file}, &fd);
+}
+
+static void
+read_pages(struct trial *trial, unsigned index)
+{
+    int fd = file_open(path, O_RDONLY);
 
     if (strcmp(trial->variant, "pread") == 0) {
         work_repeat(trial, index, step_pread, &fd);
@@ -46,6 +83,11 @@ take_part(struct trial *trial, unsigned index)
 int
 main(int argc, char **argv)
 {
-    trial_fork(trial_from_arguments(argc, argv), take_part);
+    struct trial *trial = trial_from_arguments(argc, argv);
+
+    if (chdir(trial->data_dir) != 0)
+        trial_fail("cannot enter %s: %s", trial->data_dir, strerror(errno));
+    path = trial->file;
+    trial_fork(trial, work_is_calls(trial->job.work) ? make_calls : read_pages);
     return 0;
 }

@@ -2,6 +2,25 @@
 #include "bench/contestants/pinpool_part.h"
 #include "bench/contestants/pool_settings.h"
 
+static void
+work_on_open_file(struct part *part)
+{
+    enum work work = part->trial->job.work;
+
+    require(pp_open(part->backend, part->trial->file, work == WORK_COUNT ? PP_POSTGRES : 0, &part->file));
+    if (work == WORK_COUNT)
+        table_count(part);
+    else if (work == WORK_LIFE)
+        life_measure(part);
+    else if (work == WORK_HANDOVER)
+        life_hand_over(part);
+    else if (work == WORK_CHECKPOINT)
+        trial_record(part->trial, "ns", pages_checkpoint(part));
+    else
+        pages_work(part);
+    require(pp_close(part->file));
+}
+
 static int
 take_part(pp_backend *backend, int index, void *arg)
 {
@@ -13,20 +32,10 @@ take_part(pp_backend *backend, int index, void *arg)
     part.backend = backend;
     if (job->attached)
         require(pp_attach(part.trial->data_dir, &part.backend));
-    require(pp_open(part.backend, part.trial->file, job->work == WORK_COUNT ? PP_POSTGRES : 0, &part.file));
-
-    if (job->work == WORK_COUNT)
-        table_count(&part);
-    else if (job->work == WORK_LIFE)
-        life_measure(&part);
-    else if (job->work == WORK_HANDOVER)
-        life_hand_over(&part);
-    else if (job->work == WORK_CHECKPOINT)
-        trial_record(part.trial, "ns", pages_checkpoint(&part));
+    if (work_is_calls(job->work))
+        calls_take_part(&part);
     else
-        pages_work(&part);
-
-    require(pp_close(part.file));
+        work_on_open_file(&part);
     if (job->attached)
         require(pp_detach(part.backend));
     return 0;

@@ -11,6 +11,12 @@ step_read(void *self, uint32_t block)
     require(pp_release(&page));
 }
 
+void
+pages_read(pp_file *file, uint32_t block)
+{
+    step_read(file, block);
+}
+
 /* Nobody edits or evicts during this job, so a view that is not valid is a fault. */
 static void
 step_peek(void *self, uint32_t block)

@@ -23,9 +23,11 @@ require(int status)
     return status;
 }
 
+void pages_read(pp_file *file, uint32_t block);
 void pages_work(struct part *part);
 /* Loads and dirties the job's pages, and returns how many nanoseconds a checkpoint then took. */
 double pages_checkpoint(struct part *part);
+void calls_take_part(struct part *part);
 void table_count(struct part *part);
 void life_measure(struct part *part);
 void life_hand_over(struct part *part);

@@ -5,8 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* SQLite stores an integer in as few bytes as it can. Near this it takes 8, so a row never changes its size.
- */
+/* SQLite stores an integer in as few bytes as it can. Near this it takes 8, so a row keeps its size. */
 #define STORED_ZERO (INT64_C(1) << 60)
 
 enum statement {

@@ -18,8 +18,8 @@ enum {
     LINE_HEIGHT = 22,
     LABELS_END = 320,
     AXIS_START = 335,
-    DOUBLING_WIDTH = 56,
-    LEAST_POWER = -2,
+    DOUBLING_WIDTH = 44,
+    LEAST_POWER = -4,
     GREATEST_POWER = 5,
     VALUES_START = AXIS_START + (GREATEST_POWER - LEAST_POWER) * DOUBLING_WIDTH + 14
 };
@@ -92,7 +92,7 @@ draw_frame(FILE *out, int bottom)
 
         print(out, "<path d='M%.0f %dV%d' stroke='%s'/>\n", x, TOP - 14, bottom - 8,
               power == 0 ? "#57606a" : "#d8dee4");
-        print(out, "<text x='%.0f' y='%d' text-anchor='middle'>%gx</text>\n", x, bottom + 8, exp2(power));
+        print(out, "<text x='%.0f' y='%d' text-anchor='middle'>%.2gx</text>\n", x, bottom + 8, exp2(power));
     }
 }
 

@@ -67,6 +67,25 @@ empty_store(const struct trial *trial)
         trial_fail("cannot empty %s", path);
 }
 
+/* With a page for each process that overwrites one, so that no sync has a block to allocate. */
+static void
+make_records_file(struct trial *trial)
+{
+    static const char page[PAGE_BYTES];
+    char path[PATH_MAX];
+
+    empty_store(trial);
+    FORMAT(trial->file, STORE_DIR "/records");
+
+    int fd = file_open(FORMAT(path, "%s/%s", trial->data_dir, trial->file), O_WRONLY | O_CREAT);
+
+    for (unsigned i = 0; trial->job.work == WORK_SYNC && i < trial->job.processes; i++)
+        if (write(fd, page, sizeof page) != sizeof page)
+            trial_fail("cannot write %s: is the disk full?", path);
+    if (fsync(fd) != 0 || close(fd) != 0)
+        trial_fail("cannot finish %s: %s", path, strerror(errno));
+}
+
 void
 data_prepare(const struct arena *arena, bool for_postgres, struct trial *trial)
 {
@@ -74,6 +93,10 @@ data_prepare(const struct arena *arena, bool for_postgres, struct trial *trial)
     bool is_table = for_postgres || job->table != TABLE_PAGES;
     char path[PATH_MAX];
 
+    if (work_is_calls(job->work) && job->work != WORK_READ_BESIDE_WRITER) {
+        make_records_file(trial);
+        return;
+    }
     if (work_is_logged(job->work))
         empty_store(trial);
     if (job->work == WORK_TRANSFER)

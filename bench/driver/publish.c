@@ -30,13 +30,23 @@ check_row(const struct row *row, const json_t *result)
     }
 }
 
+static bool
+has_every_row(const json_t *run)
+{
+    for (const struct row *row = rows; row < rows + row_count; row++)
+        if (results_row(run, row) == NULL)
+            return false;
+    return true;
+}
+
+/* A whole run replaces what was there. */
 static json_t *
 merge(json_t *run, const char *path)
 {
-    json_t *merged = access(path, F_OK) == 0 ? results_load(path) : json_copy(run);
+    json_t *merged = !has_every_row(run) && access(path, F_OK) == 0 ? results_load(path) : json_copy(run);
 
     if (!json_equal(json_object_get(merged, "machine"), json_object_get(run, "machine")))
-        trial_fail("%s is from another machine: remove it to start afresh", path);
+        trial_fail("%s is from another machine: run every row to replace it", path);
     for (const struct row *row = rows; row < rows + row_count; row++) {
         json_t *result = results_row(run, row);
 
@@ -102,6 +112,7 @@ publish(json_t *run, const char *docs_dir)
     json_t *merged = merge(run, FORMAT(json_path, "%s/performance.json", docs_dir));
 
     rewrite_page(merged, FORMAT(path, "%s/performance.md", docs_dir));
+    rewrite_page(merged, FORMAT(path, "%s/../README.md", docs_dir));
     chart_save(merged, FORMAT(path, "%s/performance.svg", docs_dir));
     results_save(merged, json_path);
     json_decref(merged);

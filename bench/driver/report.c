@@ -101,6 +101,21 @@ write_ratios(struct sheet *sheet)
 }
 
 static void
+write_headlines(struct sheet *sheet)
+{
+    add_heading(sheet, "work|pinpool|theirs|who|our speed over theirs");
+    for (const struct row *row = rows; row < rows + row_count; row++) {
+        const json_t *result = results_row(sheet->results, row);
+
+        if (result == NULL || !row->is_headline)
+            continue;
+        table_add(&sheet->table, cell_text("%s", row->title));
+        add_ratio(sheet, result, row->goals, &(struct ratio){0});
+        table_end_line(&sheet->table);
+    }
+}
+
+static void
 write_contestants(struct sheet *sheet)
 {
     static const unsigned columns[] = {
@@ -111,7 +126,7 @@ write_contestants(struct sheet *sheet)
         const json_t *result = results_row(sheet->results, row);
 
         if (result == NULL || (row->others & PEERS) == 0 || row->job.work == WORK_PROBE ||
-            work_is_logged(row->job.work))
+            work_is_logged(row->job.work) || work_is_calls(row->job.work))
             continue;
         add_row_name(sheet, row);
         for (size_t i = 0; i < COUNT_OF(columns); i++)
@@ -134,6 +149,22 @@ write_transfers(struct sheet *sheet)
         add_row_name(sheet, row);
         for (size_t i = 0; i < COUNT_OF(columns); i++)
             add_median(sheet, result, columns[i], "per_second");
+        table_end_line(&sheet->table);
+    }
+}
+
+static void
+write_beside(struct sheet *sheet)
+{
+    static const unsigned lines[] = {PINPOOL, SYSTEM_CALLS};
+    static const char *const figures[] = {"median_ns", "ns", "worst_ns", "write_ns"};
+    const json_t *result = json_object_get(json_object_get(sheet->results, "rows"), "miss-writer");
+
+    add_heading(sheet, "`miss-writer`|a read, median|99.9th percentile|worst|a write, mean");
+    for (size_t line = 0; result != NULL && line < COUNT_OF(lines); line++) {
+        table_add(&sheet->table, cell_text("%s", contestants[__builtin_ctz(lines[line])].title));
+        for (size_t i = 0; i < COUNT_OF(figures); i++)
+            add_median(sheet, result, lines[line], figures[i]);
         table_end_line(&sheet->table);
     }
 }
@@ -331,12 +362,19 @@ static const struct {
     const char *name;
     void (*write)(struct sheet *sheet);
 } sections[] = {
-    {"ratios", write_ratios},       {"contestants", write_contestants},
-    {"transfers", write_transfers}, {"scaling", write_scaling},
-    {"memory", write_memory},       {"recovery", write_recovery},
-    {"probe", write_probe},         {"forwarding", write_forwarding},
-    {"slots", write_slots},         {"base", write_base},
+    {"ratios", write_ratios},
+    {"contestants", write_contestants},
+    {"beside", write_beside},
+    {"transfers", write_transfers},
+    {"scaling", write_scaling},
+    {"memory", write_memory},
+    {"recovery", write_recovery},
+    {"probe", write_probe},
+    {"forwarding", write_forwarding},
+    {"slots", write_slots},
+    {"base", write_base},
     {"setup", write_setup},
+    {"headlines", write_headlines},
 };
 
 bool
@@ -358,5 +396,6 @@ void
 report_all(const json_t *results, FILE *out)
 {
     for (size_t i = 0; i < COUNT_OF(sections); i++)
-        report_section(results, sections[i].name, out);
+        if (sections[i].write != write_headlines)
+            report_section(results, sections[i].name, out);
 }

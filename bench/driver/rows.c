@@ -20,6 +20,7 @@ const struct contestant contestants[CONTESTANT_COUNT] = {
     {"sqlite", "SQLite WAL", "sqlite", "wal"},
     {"disk-buffered", "the disk", "disk", "buffered"},
     {"disk-direct", "the disk, direct", "disk", "direct"},
+    {"syscalls", "system calls", "kernel", ""},
 };
 
 /* PostgreSQL's io_method matters only to reads from the file. A row that times none runs its default. */
@@ -36,21 +37,23 @@ enum {
 #define TINY .pool_pages = 16, .pages = 2 * GB_PAGES
 #define TABLE(pool_mb)                                                                                       \
     WORK_COUNT, .table = TABLE_ROWS, .rows = 20000000, .combine_pages = 8, .pool_pages = (pool_mb) *MB_PAGES
+#define RECORDS SIZES(128, 0), .attached = true
 #define ACCOUNTS .rows = 200000, .pool_pages = 128 * MB_PAGES
 #define TRANSFERS(count) WORK_TRANSFER, ACCOUNTS, .processes = (count)
 
 /* clang-format off */
 const struct row rows[] = {
     {"hit", "cached", "hit, 8MB of pages",
-     {WORK_READ, SMALL}, CACHES | KERNEL, .goals = {{.against = RIVALS, .target = 4}}},
+     {WORK_READ, SMALL}, CACHES | KERNEL, .goals = {{.against = RIVALS, .target = 5}}, .is_headline = true},
     {"hot", "cached", "hit, two processes on one page",
-     {WORK_READ, ONE_PAGE, .processes = 2}, CACHES | KERNEL, .goals = {{.against = RIVALS, .target = 10}}},
+     {WORK_READ, ONE_PAGE, .processes = 2}, CACHES | KERNEL,
+     .goals = {{.against = RIVALS, .target = 12}}, .is_headline = true},
     {"hit-1gb", "cached", "hit, 1GB of pages",
-     {WORK_READ, LARGE}, CACHES | KERNEL, .goals = {{.against = RIVALS, .target = 2.5}}},
+     {WORK_READ, LARGE}, CACHES | KERNEL, .goals = {{.against = RIVALS, .target = 5}}},
     {"peek", "cached", "`pp_peek`, 8MB of pages",
-     {WORK_PEEK, SMALL}, CACHES, .goals = {{.against = RIVALS, .target = 8}}},
+     {WORK_PEEK, SMALL}, CACHES, .goals = {{.against = RIVALS, .target = 10}}},
     {"edit", "cached", "8-byte edit and commit, 8MB of pages",
-     {WORK_EDIT, SMALL}, CACHES, .goals = {{.against = RIVALS, .target = 2.5}}},
+     {WORK_EDIT, SMALL}, CACHES, .goals = {{.against = RIVALS, .target = 2.5}}, .is_headline = true},
     {"stream-sequential", "cached", "cached stream over 1GB, sequential",
      {WORK_STREAM, LARGE, .sequential = true}, CACHES | MMAP, .goals = {{.against = RIVALS, .target = 4}}},
     {"stream-random", "cached", "cached stream over 1GB, random",
@@ -74,43 +77,56 @@ const struct row rows[] = {
 
     {"miss", "misses", "2GB in the OS cache: single random read",
      {WORK_READ, MISSING}, RIVALS | KERNEL,
-     .goals = {{.against = RIVALS, .target = 1.25}, {.against = PREAD, .target = 1 / 1.3}}},
+     .goals = {{.against = RIVALS, .target = 1.25}, {.against = PREAD, .target = 0.8}}, .is_headline = true},
     {"miss-stream", "misses", "2GB in the OS cache: random stream",
-     {WORK_STREAM, MISSING}, RIVALS | PREAD, .goals = {{.against = RIVALS, .target = 1.7}}},
+     {WORK_STREAM, MISSING}, RIVALS | PREAD,
+     .goals = {{.against = RIVALS, .target = 1.7}}, .is_headline = true},
     {"miss-bulk", "misses", "2GB in the OS cache: sequential bulk stream",
      {WORK_STREAM, MISSING, .sequential = true, .bulk = true}, RIVALS | PREAD,
      .goals = {{.against = RIVALS, .target = 1.5}}},
     {"tiny", "misses", "16-page pool: random stream, 1 backend",
      {WORK_STREAM, TINY}, RIVALS, .goals = {{.against = RIVALS, .target = 1.2}}},
     {"tiny-x4", "misses", "16-page pool: random streams, 4 backends",
-     {WORK_STREAM, TINY, .processes = 4}, RIVALS, .goals = {{.against = RIVALS, .target = 1.2}}},
+     {WORK_STREAM, TINY, .processes = 4}, RIVALS, .goals = {{.against = RIVALS, .target = 1.5}}},
     {"count", "misses", "count 20M rows",
      {TABLE(128), .bulk = true}, POSTGRES, .goals = {{.against = POSTGRES, .target = 2}}, .is_slow = true},
 
     {"edit-miss", "writes", "random edits, file 16 times the pool, attached",
      {WORK_EDIT, SIZES(32, 512), .attached = true}, RIVALS,
-     .goals = {{.against = RIVALS, .target = 1.5}}, .is_slow = true},
+     .goals = {{.against = RIVALS, .target = 2}}, .is_slow = true},
     {"checkpoint", "writes", "checkpoint of 1GB, buffered",
      {WORK_CHECKPOINT, LARGE}, CACHES, .goals = {{.against = RIVALS, .target = 1}}, .is_slow = true},
     {"checkpoint-direct", "writes", "checkpoint of 1GB, direct",
      {WORK_CHECKPOINT, LARGE, .direct = true}, POSTGRES_WORKER,
-     .goals = {{.against = POSTGRES, .target = 4}}, .is_slow = true},
+     .goals = {{.against = POSTGRES, .target = 4}}, .is_slow = true, .is_headline = true},
 
     {"direct-random", "direct", "direct random stream, forked",
      {WORK_STREAM, MISSING, .direct = true}, POSTGRES | FIO,
      .goals = {{.against = FIO, .target = 0.9}, {.against = POSTGRES}}},
     {"direct-attached", "direct", "direct random stream, attached",
-     {WORK_STREAM, MISSING, .direct = true, .attached = true}, FIO, .goals = {{.against = FIO, .target = 0.9}}},
+     {WORK_STREAM, MISSING, .direct = true, .attached = true}, FIO, .goals = {{.against = FIO, .target = 0.95}}},
     {"direct-sequential", "direct", "direct sequential stream",
      {WORK_STREAM, MISSING, .direct = true, .sequential = true}, POSTGRES | FIO_URING,
      .goals = {{.against = POSTGRES, .target = 1}}},
 
+    {"miss-writer", "calls", "a miss beside a busy writer, 99.9th percentile",
+     {WORK_READ_BESIDE_WRITER, SIZES(32, 512), .processes = 2, .attached = true}, SYSTEM_CALLS,
+     .goals = {{.against = SYSTEM_CALLS, .target = 0.5}}},
+    {"open", "calls", "open and close of a known file",
+     {WORK_OPEN, RECORDS}, SYSTEM_CALLS, .goals = {{.against = SYSTEM_CALLS, .target = 0.5}}},
+    {"append", "calls", "append and flush of 100 bytes",
+     {WORK_APPEND, RECORDS}, SYSTEM_CALLS, .goals = {{.against = SYSTEM_CALLS, .target = 0.1}}},
+    {"sync-x16", "calls", "write and sync of 100 bytes, 16 processes",
+     {WORK_SYNC, RECORDS, .processes = 16}, SYSTEM_CALLS, .goals = {{.against = SYSTEM_CALLS, .target = 1}}},
+
     {"durable", "logged", "durable transfers, 1 process",
-     {TRANSFERS(1), .durable = true}, STORES | DISK, .goals = {{.against = DISK, .target = 0.85}, {.against = STORES}}},
+     {TRANSFERS(1), .durable = true}, STORES | DISK,
+     .goals = {{.against = STORES}, {.against = DISK, .target = 0.85}}, .is_headline = true},
     {"durable-x16", "logged", "durable transfers, 16 processes",
-     {TRANSFERS(16), .durable = true}, STORES | DISK, .goals = {{.against = STORES, .target = 2}}},
+     {TRANSFERS(16), .durable = true}, STORES,
+     .goals = {{.against = STORES, .target = 2}}, .is_headline = true},
     {"nowait", "logged", "transfers, not waiting, 1 process",
-     {TRANSFERS(1)}, STORES, .goals = {{.against = STORES, .target = 4}}},
+     {TRANSFERS(1)}, STORES, .goals = {{.against = STORES, .target = 4}}, .is_headline = true},
     {"nowait-x2", "logged", "transfers, not waiting, 2 processes",
      {TRANSFERS(2)}, STORES, .goals = {{.against = STORES, .target = 4}}},
     {"sqlite", "logged", "SQLite with `logged=1`, durable, 1 process",

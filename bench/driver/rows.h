@@ -24,14 +24,15 @@ enum {
     SQLITE = 1 << 13,
     DISK_BUFFERED = 1 << 14,
     DISK_DIRECT = 1 << 15,
-    CONTESTANT_COUNT = 16,
+    SYSTEM_CALLS = 1 << 16,
+    CONTESTANT_COUNT = 17,
 
     POSTGRES = POSTGRES_SYNC | POSTGRES_WORKER | POSTGRES_URING,
     FIO = FIO_URING | FIO_LIBAIO,
     RIVALS = POSTGRES | BDB,
     STORES = BDB | LMDB | SQLITE,
     DISK = DISK_BUFFERED | DISK_DIRECT,
-    PEERS = RIVALS | STORES | PREAD | MMAP | FIO | DISK
+    PEERS = RIVALS | STORES | PREAD | MMAP | FIO | DISK | SYSTEM_CALLS
 };
 
 struct contestant {
@@ -62,7 +63,8 @@ struct row {
     struct job job;
     unsigned others; /* who runs beside pinpool */
     struct goal goals[MAX_GOALS];
-    bool is_slow; /* gets fewer rounds by default */
+    bool is_slow;     /* gets fewer rounds by default */
+    bool is_headline; /* its first goal is in the README */
 };
 
 extern const struct row rows[];

@@ -26,7 +26,11 @@ enum work {
     WORK_PROBE,      /* the buffer table's operations, one by one */
     WORK_TRANSFER,   /* transactions that move money between two records: see contestants/transfers.h */
     WORK_REPLAY,     /* recover from a log of those, which is as long as `pages` */
-    WORK_PREPARE     /* PostgreSQL only: make the table */
+    WORK_READ_BESIDE_WRITER, /* time each WORK_READ, while a second process overwrites pages */
+    WORK_OPEN,               /* close a file and open it again */
+    WORK_APPEND,             /* write a record at the end, and have it reach the kernel */
+    WORK_SYNC,               /* overwrite a record in a page of its own, and have it reach the disk */
+    WORK_PREPARE             /* PostgreSQL only: make the table */
 };
 
 /* Such work is out of the public API's reach, so another version's library cannot be given it. */
@@ -40,6 +44,13 @@ static inline bool
 work_is_logged(enum work work)
 {
     return work == WORK_TRANSFER || work == WORK_REPLAY;
+}
+
+/* See contestants/calls.h. */
+static inline bool
+work_is_calls(enum work work)
+{
+    return work == WORK_READ_BESIDE_WRITER || work == WORK_OPEN || work == WORK_APPEND || work == WORK_SYNC;
 }
 
 enum table {

@@ -3,7 +3,8 @@
  *
  *     trial               the struct trial in progress
  *     pages               the plain file of pages
- *     store/              the accounts and their log, and pinpool's pool for them; emptied for each trial
+ *     store/              emptied for each trial that uses it: a file of records, or the accounts with their
+ *                         log and pinpool's pool for them
  *     postgres-MAJOR/     belongs to the server's user
  *         extension.so
  *         plain/, checksummed/     clusters

@@ -54,6 +54,7 @@ struct trial {
 
     /* From the contestant. Each process writes its own lap, and one at a time writes the figures. */
     atomic_uint arrivals;
+    atomic_bool is_over; /* for a process that only keeps another company */
     atomic_int outcome;
     char message[MESSAGE_BYTES]; /* by the first to give up */
     char version[NAME_BYTES];
