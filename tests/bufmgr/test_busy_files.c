@@ -67,7 +67,6 @@ END_TEST
 
 START_TEST(calls_that_wait_behind_a_slow_copy_are_waited_for_too)
 {
-    /* The peeker has the lowest slot, and so is the first pinner to be looked at. */
     struct puppet *waiters[] = {puppet_new(), puppet_new(), puppet_new()};
     struct puppet *writer = new_stopped_copier(MOVE_WRITE, LOST_BLOCK);
 

@@ -18,8 +18,8 @@ enum pace {
     ALL_HAVE_WAITED    /* the same */
 };
 
-static enum pace pace;
-static unsigned posts;
+static _Atomic enum pace pace;
+static _Atomic unsigned posts;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names */
 __typeof__(sem_post) __real_sem_post, __wrap_sem_post;
@@ -80,7 +80,7 @@ is_next(const struct puppet *puppet)
     return (word_load(&stage_descriptor(0)->lock.word) & LOCK_NEXT) >> LOCK_NEXT_SHIFT == puppet->slot + 1;
 }
 
-/* A sleeper's net makes it take its key down for a moment, and a release would then not find it. */
+/* A sleeper's net wakes it now and then to look again. This does not stop it in the middle of that. */
 static void
 freeze_asleep(const struct puppet *puppet)
 {

@@ -1,38 +1,98 @@
 /*
- * content_lock.pml - the content lock and the edit log: shmem/lwlock.c, bufmgr/edit_log.c.
- * Two writers each add one to both halves of a page. A reader must never see the halves differ, and no commit
- * may be lost.
+ * content_lock.pml - the content lock and a page's edits: shmem/lwlock.c, bufmgr/edit_log.c, bufmgr/commit.c.
+ * A writer, and a reader that then upgrades, each add one to both halves of a page. Another only reads. No
+ * reader may see the halves differ, and no commit may be lost. Both editors have other pages open, so their
+ * logs are not empty while they wait.
  */
 #define MORTALS 3
 #include "death.pml"
 
+#define WRITER 0
+#define UPGRADER 1
 #define READER 2
 
-mtype = { empty_log, open_log, committed_log };
-
 byte owner = NOBODY;
-bool share;
+bool share[MORTALS];
+bool edits; /* the page's word, which leads into its owner's log */
 byte left, right, commits;
-mtype log[2] = empty_log;
+bool committed[2];
 byte old[2];
+
+inline lock_shared()
+{
+    do
+    :: owner == NOBODY ->
+#ifndef WITHOUT_BARRIER_AFTER_SHARE
+        share[me] = true;
+#endif
+        clear = owner == NOBODY;
+        share[me] = true;
+        if
+        :: clear -> break
+        :: else -> share[me] = false
+        fi
+    od;
+    seen = left;
+    assert(seen == right && seen == commits)
+}
+
+inline edit_from(value)
+{
+    old[me] = value;
+#ifndef WITHOUT_LOGGING_FIRST
+    edits = true;
+#endif
+    left = old[me] + 1;
+    edits = true;
+    right = old[me] + 1;
+    d_step { committed[me] = true; commits++ };
+    edits = false;
+    owner = NOBODY
+}
 
 proctype writer(byte me)
 {
     {
-        d_step { owner == NOBODY -> owner = me };
+        do
+        :: if
+            :: d_step { owner == NOBODY -> owner = me }
+            :: owner == me
+            fi;
+#ifdef WITHOUT_CHECKING_THE_WORD_LAST
+            if
+            :: owner == me -> !share[UPGRADER]; !share[READER]; break
+            :: else
+            fi
+#else
 #ifndef WITHOUT_DRAINING_READERS
-        !share;
+            !share[READER];
 #endif
-        old[me] = left;
-#ifndef WITHOUT_LOGGING_FIRST
-        log[me] = open_log;
+            !share[UPGRADER];
+            if
+            :: owner == me -> break
+            :: else
+            fi
 #endif
-        left++;
-        log[me] = open_log;
-        right++;
-        d_step { log[me] = committed_log; commits++ };
-        log[me] = empty_log;
-        owner = NOBODY
+        od;
+        edit_from(left)
+    } unless { doomed == me };
+    gone[me] = true
+}
+
+proctype upgrader(byte me)
+{
+    bool clear;
+    byte seen;
+    {
+        lock_shared();
+#ifndef WITHOUT_TAKING_THE_WORD_FROM_A_WRITER
+        owner = me;
+#else
+        d_step { owner == NOBODY -> owner = me };
+#endif
+        !share[READER];
+        share[me] = false;
+        edit_from(seen)
     } unless { doomed == me };
     gone[me] = true
 }
@@ -42,55 +102,50 @@ proctype reader(byte me)
     bool clear;
     byte seen;
     {
-        do
-        :: owner == NOBODY ->
-#ifndef WITHOUT_BARRIER_AFTER_SHARE
-            share = true;
-#endif
-            clear = owner == NOBODY;
-            share = true;
-            if
-            :: clear -> break
-            :: else -> share = false
-            fi
-        od;
-        seen = left;
-        assert(seen == right && seen == commits);
-        share = false
+        lock_shared();
+        share[me] = false
     } unless { doomed == me };
     gone[me] = true
 }
 
-inline free_lock(victim)
+inline free_lock()
 {
-    if
-    :: owner == victim -> owner = NOBODY
-    :: else
-    fi
+#ifndef WITHOUT_SWAPPING_THE_WORD_FREE
+    d_step { owner = (owner == victim -> NOBODY : owner) }
+#else
+    found = owner == victim;
+    owner = (found -> NOBODY : owner)
+#endif
 }
 
 init
 {
     byte victim;
+    bool found;
 
-    atomic { run writer(0); run writer(1); run reader(READER) };
+    atomic { run writer(WRITER); run upgrader(UPGRADER); run reader(READER) };
     await_a_death(victim);
 #ifdef WITHOUT_UNDOING_BEFORE_UNLOCKING
-    free_lock(victim);
+    free_lock();
+#endif
+#ifndef WITHOUT_READING_THE_OWNER_LAST
+    found = edits;
+    found = found && owner == victim;
+#else
+    found = owner == victim;
+    found = found && edits;
 #endif
     if
-    :: victim == READER ->
-#ifndef WITHOUT_RECLAIMING_SHARE
-        share = false
-#else
-        skip
-#endif
-    :: victim != READER && log[victim] == open_log ->
+    :: found && !committed[victim] ->
         right = old[victim];
         left = old[victim]
     :: else
     fi;
-    free_lock(victim);
-    gone[0] && gone[1];
+    edits = (found -> false : edits);
+    free_lock();
+#ifndef WITHOUT_RECLAIMING_SHARE
+    share[victim] = false;
+#endif
+    gone[WRITER] && gone[UPGRADER];
     assert(left == commits && right == commits)
 }

@@ -1,5 +1,5 @@
 /*
- * write_copy.pml - writing a page from a copy, without its lock: bufmgr/write.c, bufmgr/edit_log.c.
+ * write_copy.pml - writing a page from a copy, without its lock: bufmgr/write.c, edit_log.c and commit.c.
  * An editor twice adds one to both halves of a dirty page, and commits or rolls back. What is written must be a
  * state that was committed, and if the page ends up clean it must be the last one.
  */
@@ -10,6 +10,7 @@ mtype = { empty_log, open_log, committed_log };
 
 byte left = 1, right = 1, committed = 1, on_disk, old, version;
 mtype log = empty_log;
+bool edits; /* the page's word, which leads to `old` */
 bool dirty = true, copied, written;
 
 inline mark_dirty()
@@ -19,7 +20,11 @@ inline mark_dirty()
 
 inline settle()
 {
+#ifdef WITHOUT_SETTLING_BEFORE_FORGETTING
+    edits = false;
+#endif
     d_step { version = version + version % 2 };
+    edits = false;
     log = empty_log
 }
 
@@ -35,8 +40,9 @@ proctype editor(byte me)
     bool must_mark;
     {
         for (round : 1 .. 2) {
-            old = left;
             log = open_log;
+            old = left;
+            edits = true;
 #ifndef WITHOUT_BARRIER_AFTER_VERSION
             version++;
             must_mark = !dirty || copied;
@@ -77,7 +83,7 @@ proctype worker()
         must_undo = seen % 2 == 1 && log != committed_log;
 #endif
         if
-        :: must_undo && log != empty_log ->
+        :: must_undo && edits ->
             copy_right = old;
             copy_left = old
         :: else
@@ -107,7 +113,7 @@ init
     atomic { run editor(0); run worker() };
     await_a_death(victim);
     if
-    :: log == open_log ->
+    :: log == open_log && edits ->
         d_step { version = version + 1 - version % 2 };
         mark_dirty();
         undo()

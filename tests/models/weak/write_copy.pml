@@ -1,9 +1,9 @@
 /*
  * write_copy.pml - a worker's copy of a page against edits, commits, rollbacks and the reuse of the log:
- * bufmgr/edit_log.c, bufmgr/write.c. Twice, the editor adds one to each half of a dirty page, in two edits,
+ * bufmgr/edit_log.c, commit.c and write.c. Twice, the editor adds one to each half of a dirty page, in two edits,
  * and commits or rolls back. The copy must be a state that was committed: the last, if the page ends up clean.
  */
-#define WORDS 8
+#define WORDS 9
 #define HISTORY 7
 #include "memory.pml"
 
@@ -15,13 +15,12 @@
 #define RIGHT 5
 #define OLD_LEFT 6 /* the first record */
 #define OLD_RIGHT 7
+#define EDITS 8 /* how many of the records it leads to */
 
 #define DIRTY 1
 #define COPIED 2
 
-#define top_of(commits, records) ((commits) * 4 + (records))
-#define commits_in(top) ((top) / 4)
-#define records_in(top) ((top) % 4)
+#define top_of(commits) ((commits) + 1)
 
 /* Also what each half holds, as of the last commit. */
 #define committed latest(COMMITS)
@@ -30,8 +29,9 @@ byte on_disk;
 
 inline change()
 {
+    word_store(TOP, top_of(committed));
     plain_store(OLD_LEFT, committed);
-    RELEASE(WITHOUT_RELEASING_RECORD) word_store(TOP, top_of(committed, 1));
+    RELEASE(WITHOUT_RELEASING_RECORD) word_store(EDITS, 1);
     BARRIER(WITHOUT_BARRIER_AFTER_UNSETTLING) word_add(VERSION, 1);
     word_load(STATE, state);
     if
@@ -42,7 +42,7 @@ inline change()
 
     /* The version is odd already, so nothing else keeps this edit behind its record. */
     plain_store(OLD_RIGHT, committed);
-    RELEASE(WITHOUT_RELEASING_RECORD) word_store(TOP, top_of(committed, 2));
+    RELEASE(WITHOUT_RELEASING_RECORD) word_store(EDITS, 2);
     BARRIER(WITHOUT_BARRIER_AFTER_RECORD) barrier_write();
     plain_store(RIGHT, committed + 1)
 }
@@ -61,6 +61,7 @@ proctype editor()
             plain_store(LEFT, committed);
             RELEASE(WITHOUT_RELEASING_ROLLBACK) word_add(VERSION, 1)
         fi;
+        word_store(EDITS, 0);
         word_store(TOP, 0)
     }
 }
@@ -68,7 +69,7 @@ proctype editor()
 proctype worker()
 {
     VIEWS;
-    byte version, top, commits, left, right, again;
+    byte version, top, commits, edits, left, right, again;
     bool must_undo;
 
     BARRIER(WITHOUT_BARRIER_AFTER_COPIED) word_set(STATE, COPIED);
@@ -77,7 +78,7 @@ proctype worker()
     :: version % 2 == 1 ->
         word_load(TOP, top);
         ACQUIRE(WITHOUT_ACQUIRING_COMMIT) word_load(COMMITS, commits);
-        d_step { must_undo = !top || commits_in(top) == commits; top = 0; commits = 0 }
+        d_step { must_undo = !top || top == top_of(commits); top = 0; commits = 0 }
     :: else
     fi;
     plain_load(LEFT, left);
@@ -85,13 +86,13 @@ proctype worker()
     BARRIER(WITHOUT_BARRIER_AFTER_COPY) barrier_read();
     if
     :: must_undo ->
-        ACQUIRE(WITHOUT_ACQUIRING_RECORD) word_load(TOP, top);
+        ACQUIRE(WITHOUT_ACQUIRING_RECORD) word_load(EDITS, edits);
         if
-        :: records_in(top) == 2 -> plain_load(OLD_RIGHT, right)
+        :: edits == 2 -> plain_load(OLD_RIGHT, right)
         :: else
         fi;
         if
-        :: records_in(top) >= 1 -> plain_load(OLD_LEFT, left)
+        :: edits >= 1 -> plain_load(OLD_LEFT, left)
         :: else
         fi;
         BARRIER(WITHOUT_BARRIER_AFTER_UNDOING) barrier_read()
