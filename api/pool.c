@@ -16,11 +16,25 @@ pp_attach(const char *dir, pp_backend **backend)
 }
 
 int
+pp_attach_or_start(const char *dir, const char *const settings[], pp_backend **backend)
+{
+    if (!backend)
+        return fail_null(__func__);
+    *backend = NULL;
+    return backend_attach_or_start(dir, settings, backend);
+}
+
+int
 pp_detach(pp_backend *backend)
 {
-    if (backend)
-        backend_detach(backend);
-    return 0;
+    if (!backend)
+        return 0;
+
+    /* When pid 1 exits, the kernel kills the pool before it can write anything out. */
+    int status = backend->ends_the_pool && entry_is_open(&backend->pool.bufmgr) ? pp_checkpoint(backend) : 0;
+
+    backend_detach(backend);
+    return status;
 }
 
 int

@@ -25,6 +25,7 @@ static int
 be_launcher(struct launch launch, pid_t parent)
 {
     launch.on_ready = report_ready;
+    launch.ignores_idleness = true;
     if (setpgid(0, 0) != 0 || prctl(PR_SET_PDEATHSIG, SIGTERM) != 0)
         return print_failure("cannot set up the launcher: %s", strerror(errno));
     if (getppid() != parent)

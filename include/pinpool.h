@@ -62,6 +62,12 @@ typedef struct {
 
 /* dir == NULL reads PINPOOL_DIR. */
 int pp_attach(const char *dir, pp_backend **backend);
+/*
+ * pp_attach, after starting a pool in dir if none runs; settings, as for pp_run, count only then. Any number
+ * of processes may race, threaded ones too. A pool started so stops after idle_timeout (10s) without
+ * backends.
+ */
+int pp_attach_or_start(const char *dir, const char *const settings[], pp_backend **backend);
 /* Rolls back open edits, releases all it holds, frees its files and streams. Also after ESHUTDOWN or ECHILD.
  */
 int pp_detach(pp_backend *backend);
@@ -80,8 +86,9 @@ int pp_set(pp_backend *backend, const char *name, const char *value);
 /*
  * Pool-wide figures by name, at least: hits, reads, blocks_read, writes, blocks_written, evictions,
  * foreign_completions (I/Os finished by a backend that did not start them), backends,
- * backends_reclaimed, pinned_buffers, dirty_buffers, ios_in_flight. With "own_" before its name, a
- * figure that only grows is this backend's share of it.
+ * backends_reclaimed, pinned_buffers, dirty_buffers, ios_in_flight, buffers, incarnation (differs for each
+ * start), clean_start (1 in a new directory, or if the last pool there stopped cleanly). With "own_" before
+ * its name, a figure that only grows is this backend's share of it.
  */
 int pp_stat(pp_backend *backend, const char *name, uint64_t *value);
 size_t pp_page_size(const pp_backend *backend);

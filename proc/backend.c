@@ -3,14 +3,21 @@
 
 #include "proc/lease.h"
 #include "proc/reclaim.h"
+#include "proc/summon.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 enum {
     SEGMENT_FD,
     LEASE_FD
+};
+
+enum {
+    STOP_PATIENCE_S = 120,
+    STOP_PAUSE_MS = 5
 };
 
 static int
@@ -89,6 +96,25 @@ backend_attach(const char *dir, struct pp_backend **backend)
     if (status == 0)
         return backend_start(&conversation, NULL, backend);
     protocol_hang_up(&conversation);
+    return status;
+}
+
+/* The directory's lock decides among those who race to start a pool. The losers attach to the winner's. */
+int
+backend_attach_or_start(const char *dir, const char *const settings[], struct pp_backend **backend)
+{
+    uint64_t deadline = clock_now() + STOP_PATIENCE_S * NS_PER_S;
+    int status;
+
+    while (((status = backend_attach(dir, backend)) == -ECONNREFUSED || status == -ESHUTDOWN) &&
+           clock_now() < deadline) {
+        if (status == -ECONNREFUSED && (status = summon_launcher(dir, settings)) < 0 && status != -EBUSY)
+            return status;
+        if (status < 0)
+            clock_sleep(STOP_PAUSE_MS * NS_PER_MS);
+    }
+    if (status == 0)
+        (*backend)->ends_the_pool = getpid() == 1;
     return status;
 }
 

@@ -98,6 +98,34 @@ socket_inode(const struct directory *self)
                : 0;
 }
 
+/* Release 1.0 made no mark, but left its socket when it was killed. */
+bool
+directory_was_left_clean(const struct directory *self)
+{
+    return faccessat(self->fd, IN_USE_NAME, F_OK, 0) != 0 && !socket_inode(self);
+}
+
+int
+directory_mark_in_use(struct directory *self)
+{
+    int fd = openat(self->fd, IN_USE_NAME, O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+
+    if (fd < 0 && errno != EEXIST)
+        return fail_errno("cannot make %s/" IN_USE_NAME, self->path);
+    descriptor_close(&fd);
+    self->is_marked = true;
+    /* So that it outlives a power cut. A disk that cannot sync can still be read, so the pool goes on. */
+    (void) fsync(self->lock_fd);
+    return 0;
+}
+
+/* Without a sync: if a power cut brings the mark back, that errs on the safe side. */
+void
+directory_mark_clean(const struct directory *self)
+{
+    unlinkat(self->fd, IN_USE_NAME, 0);
+}
+
 /* We have the lock, so a socket that is there is no running pool's way in. */
 static int
 listen_on_socket(struct directory *self)

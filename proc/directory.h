@@ -4,6 +4,9 @@
 
 #include "shmem/member.h"
 
+/* An empty file. It is there from a pool's start until a clean stop, so it outlives any other end. */
+#define IN_USE_NAME "pinpool.running"
+
 struct directory {
     const char *path; /* as it was at the start: for messages */
     int fd;           /* O_PATH */
@@ -11,7 +14,7 @@ struct directory {
     uint64_t socket_inode;
     uint64_t next_look;
     uint32_t misses; /* looks in a row that have not found the socket */
-    bool is_removed;
+    bool is_removed, is_marked;
 };
 
 /* Leaves `fd` at -1 if the directory does not exist yet. */
@@ -21,6 +24,10 @@ int directory_make(struct directory *self);
 int directory_lock(struct directory *self);
 int directory_open_socket_and_log(struct directory *self, struct member *member);
 void directory_remove_socket(struct directory *self);
+
+bool directory_was_left_clean(const struct directory *self);
+int directory_mark_in_use(struct directory *self);
+void directory_mark_clean(const struct directory *self);
 
 bool directory_is(const struct directory *self, uint64_t device, uint64_t inode);
 /* Makes the socket again if it is gone, or sets `is_removed`. Returns when to call it again. */

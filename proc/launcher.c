@@ -4,10 +4,11 @@
  * Once the workers are forked it only accepts, watches and reclaims. It takes no lock and does no I/O on
  * data, so nothing that another process does, or fails to do, can hold it up.
  *
- * Calls go one way: launcher.c, orders.c, stopping.c, children.c, then peers.c and directory.c.
+ * Calls go one way: launcher.c, orders.c and idle.c, stopping.c, children.c, then peers.c and directory.c.
  */
 #include "proc/launcher.h"
 
+#include "proc/idle.h"
 #include "proc/orders.h"
 #include "proc/protocol.h"
 #include "proc/rings.h"
@@ -16,6 +17,7 @@
 #include "storage/write_lock.h"
 #include "wal/recovery.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -91,19 +93,26 @@ recover(struct launcher *self, const struct settings *settings, struct wal_check
     return status;
 }
 
-/* Does what can fail before it makes anything in the directory. */
+/*
+ * Does what can fail before it makes anything in the directory. But of many who race to start a pool on
+ * demand, only the one who gets the lock should take the memory.
+ */
 static int
 build_pool(struct launcher *self)
 {
     struct directory *directory = &self->directory;
     struct pool *pool = &self->pool;
     struct settings settings;
-    struct wal_checkpoint checkpoint;
+    struct wal_checkpoint checkpoint = {0};
+    const struct launch *launch = self->launch;
     int status;
 
     if ((status = protocol_directory(&directory->path)) < 0 || (status = directory_open(directory)) < 0 ||
-        (status = settings_load(&settings, directory->fd, directory->path, self->launch->settings)) < 0 ||
+        (status = settings_gather(&settings, &(struct settings_sources){launch->on_demand, directory->fd,
+                                                                        directory->path, launch->settings})) <
+            0 ||
         (status = check_launch(self, &settings)) < 0 ||
+        (directory->fd < 0 && launch->on_demand && (status = directory_make(directory)) < 0) ||
         (directory->fd >= 0 && !settings.private_pool && (status = directory_lock(directory)) < 0) ||
         (directory->fd >= 0 && (status = recover(self, &settings, &checkpoint)) < 0) ||
         (status = pool_create(pool, &settings, self->launch->settings)) < 0)
@@ -122,6 +131,8 @@ build_pool(struct launcher *self)
         return status;
     pool->storage.dir_fd = directory->fd;
     wal_init(&pool->wal, &checkpoint);
+    pool->header->incarnation = checkpoint.run >> (64 - DBL_MANT_DIG); /* JSON's readers keep no more */
+    pool->header->clean_start = directory_was_left_clean(directory);
     return take_signals(self);
 }
 
@@ -145,9 +156,11 @@ open_pool(struct launcher *self)
 {
     struct member *member = &self->pool.member;
     cpu_set_t processors;
-    int status = member->settings.private_pool ? 0 : directory_open_socket_and_log(&self->directory, member);
+    int status;
 
-    if (status < 0)
+    if (!member->settings.private_pool &&
+        ((status = directory_mark_in_use(&self->directory)) < 0 ||
+         (status = directory_open_socket_and_log(&self->directory, member)) < 0))
         return status;
     member->log_to_stderr = self->launch->log_to_stderr;
     member_prepare_slot(member, member_launcher_slot(member), ROLE_LAUNCHER, getpid());
@@ -231,6 +244,7 @@ tend(struct launcher *self)
 {
     uint64_t deadline = directory_tend(&self->directory, &self->pool.member);
 
+    deadline = min_u64(deadline, idle_tend(self));
     deadline = min_u64(deadline, stopping_advance(self));
     deadline = min_u64(deadline, deputies_tend(&self->deputies, &self->children));
     return min_u64(deadline, children_tend(&self->children));
@@ -255,6 +269,11 @@ tear_down(struct launcher *self)
     struct pool *pool = &self->pool;
 
     directory_remove_socket(&self->directory);
+    /* A start that failed has lost nothing, and leaves the directory as clean as it found it. */
+    if (self->directory.is_marked &&
+        ((self->outcome.status == 0 && !self->dropped_pages) ||
+         (self->outcome.status < 0 && !self->peers.admissions && pool->header->clean_start)))
+        directory_mark_clean(&self->directory);
     if (pool->segment.base)
         write_locks_free(&pool->storage);
     descriptor_close(&self->directory.lock_fd);

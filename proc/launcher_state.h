@@ -13,6 +13,13 @@ enum stage {
     STAGE_DISMISSING,
 };
 
+/* See idle.c. */
+struct idleness {
+    uint64_t since;      /* 0 while there is a backend */
+    uint64_t admissions; /* by then: a backend can come and go between two looks */
+    uint64_t checkpoint; /* the request that comes before the stop, or 0 */
+};
+
 struct launcher {
     const struct launch *launch;
     struct pool pool;
@@ -20,6 +27,7 @@ struct launcher {
     struct peers peers;
     struct children children;
     struct deputies deputies;
+    struct idleness idleness;
     struct pollfd *polls;
     int signal_fd;
     bool holds_lifelines;

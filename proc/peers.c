@@ -27,7 +27,7 @@ peers_init(struct peers *self)
 
     /* A pool that could admit nobody should not start. */
     struct lease trial;
-    int fd = lease_grant(&trial, self->segment_fd, self->leases++);
+    int fd = lease_grant(&trial, self->segment_fd, 0);
 
     if (fd < 0)
         return fd;
@@ -136,7 +136,7 @@ peers_admit(struct peers *self, struct peer *peer, enum role role, pid_t pid)
     if (slot == NO_SLOT)
         return fail(EUSERS, "too many backends: max_backends is %u", member->max_backends);
 
-    int lease = lease_grant(&peer->lease, self->segment_fd, self->leases++);
+    int lease = lease_grant(&peer->lease, self->segment_fd, ++self->admissions);
 
     if (lease < 0)
         return lease;

@@ -34,7 +34,7 @@ struct peers {
     int segment_fd;
     struct peer *list;
     uint32_t count, capacity;
-    uint64_t leases;
+    uint64_t admissions; /* so far: it numbers the leases */
     uint64_t deaf_until; /* after accept() has failed */
 };
 

@@ -13,8 +13,9 @@ enum {
 struct pool_header {
     uint64_t fingerprint;
     uint64_t started_ns;
+    uint64_t incarnation;
     struct settings settings;
-    bool huge_pages;
+    bool huge_pages, clean_start;
     char overrides[OVERRIDES_BYTES]; /* strings, ended by an empty one */
 };
 

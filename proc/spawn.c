@@ -84,25 +84,22 @@ report_ready(void *arg)
 }
 
 /* A daemon keeps nothing of its caller's open: not a terminal, not a pipe that somebody reads to its end. */
-static int
-be_daemon(const struct launch *launch, int pipe)
+int
+launcher_become_daemon(const struct launch *launch, int pipe)
 {
-    enum {
-        PIPE_FD = STDERR_FILENO + 1
-    };
     struct launch daemon = *launch;
     pid_t pid = setsid() < 0 ? -1 : fork();
 
     if (pid > 0)
         return EXIT_SUCCESS;
-    if (pid < 0 || dup2(pipe, PIPE_FD) < 0) {
+    if (pid < 0 || dup2(pipe, DAEMON_VERDICT_FD) < 0) {
         verdict_send(pipe, fail_errno("cannot fork the launcher"));
         return EXIT_FAILURE;
     }
-    pipe = PIPE_FD;
-    for (int fd = STDIN_FILENO; fd < PIPE_FD; fd++)
+    pipe = DAEMON_VERDICT_FD;
+    for (int fd = STDIN_FILENO; fd < DAEMON_VERDICT_FD; fd++)
         close(fd); /* the launcher puts /dev/null there */
-    closefrom(PIPE_FD + 1);
+    closefrom(DAEMON_VERDICT_FD + 1);
     daemon.on_ready = report_ready;
     daemon.arg = &pipe;
 
@@ -114,25 +111,38 @@ be_daemon(const struct launch *launch, int pipe)
 }
 
 int
-launcher_start(const char *dir, const char *const settings[])
+launcher_locate(const char *dir, char absolute[PATH_MAX])
 {
+    char working[PATH_MAX] = "";
     int status = protocol_directory(&dir);
+
+    if (status < 0)
+        return status;
+    if (*dir != '/' && !getcwd(working, sizeof working))
+        return fail_errno("cannot find %s", dir);
+    if (snprintf(absolute, PATH_MAX, "%s%s%s", working, *working ? "/" : "", dir) >= PATH_MAX)
+        return fail_os(ENAMETOOLONG, "cannot use %.200s... as the pool's directory", dir);
+    return 0;
+}
+
+int
+launcher_run_as_daemon(const struct launch *launch)
+{
+    char absolute[PATH_MAX];
+    struct launch daemon = *launch;
+    int status = launcher_locate(launch->dir, absolute);
 
     if (status < 0)
         return status;
     if (getpid() == 1)
         return fail(EINVAL, "a pool in the background would end with this process, which is pid 1; "
                             "use \"pinpool start --foreground\"");
+    daemon.dir = absolute;
+    return spawn(launcher_become_daemon, &daemon);
+}
 
-    char *working = *dir == '/' ? NULL : get_current_dir_name();
-    char *absolute = NULL;
-
-    if (*dir != '/' && (!working || asprintf(&absolute, "%s/%s", working, dir) < 0)) {
-        free(working);
-        return fail_errno("cannot find %s", dir);
-    }
-    status = spawn(be_daemon, &(struct launch){.dir = absolute ? absolute : dir, .settings = settings});
-    free(working);
-    free(absolute);
-    return status;
+int
+launcher_start(const char *dir, const char *const settings[])
+{
+    return launcher_run_as_daemon(&(struct launch){.dir = dir, .settings = settings});
 }

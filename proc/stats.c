@@ -11,6 +11,8 @@ enum gauge {
     GAUGE_USED,
     GAUGE_PINNED,
     GAUGE_DIRTY,
+    GAUGE_INCARNATION,
+    GAUGE_CLEAN_START,
     FIGURES
 };
 
@@ -59,6 +61,9 @@ static const struct {
     [GAUGE_USED] = {"used_buffers", "Buffers that hold a page"},
     [GAUGE_PINNED] = {"pinned_buffers", "Buffers that a backend pins"},
     [GAUGE_DIRTY] = {"dirty_buffers", "Buffers with changes that are not yet written"},
+    [GAUGE_INCARNATION] = {"incarnation", "A number that differs for each start of a pool"},
+    [GAUGE_CLEAN_START] = {"clean_start",
+                           "1 if the last pool in the directory stopped cleanly, or there was none"},
 };
 
 int
@@ -108,6 +113,10 @@ stats_get(const struct pool *pool, size_t index, struct stat_info *info)
     *info = (struct stat_info){figures[index].name, figures[index].help, .is_counter = index < COUNTERS};
     if (info->is_counter)
         info->value = member_total(&pool->member, (enum counter) index);
+    else if (index == GAUGE_INCARNATION)
+        info->value = pool->header->incarnation;
+    else if (index == GAUGE_CLEAN_START)
+        info->value = pool->header->clean_start;
     else
         for (uint32_t i = population(pool, (enum gauge) index); i-- > 0;)
             info->value += counts(pool, (enum gauge) index, i);

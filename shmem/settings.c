@@ -57,6 +57,7 @@ static const struct setting table[] = {
     {FIELD(edit_log_size), KIND_PAGES, "16", .min = 1, .max_bytes = 256U << 20},
     {FIELD(checkpoint_timeout), KIND_TIME, "5min", .min = 10, .max = 24 * 60 * 60 * 1000},
     {FIELD(lock_timeout), KIND_TIME, "0", .min = 0, .max = INT32_MAX, .per_backend = true},
+    {FIELD(idle_timeout), KIND_TIME, "0", .min = 0, .max = INT32_MAX},
     {FIELD(wal_delay), KIND_TIME, "200ms", .min = 1, .max = 60 * 1000},
     {FIELD(max_wal_size), KIND_PAGES, "1GB", .min_bytes = 1 << 20, .max = 1U << 28},
     {FIELD(wal_buffer_size), KIND_PAGES, "512kB", .min = 1, .max_bytes = 64 << 20},
@@ -234,10 +235,16 @@ remember(void *arg, const struct conf_entry *entry)
 }
 
 int
-settings_load(struct settings *settings, int dir_fd, const char *dir, const char *const overrides[])
+settings_gather(struct settings *settings, const struct settings_sources *sources)
 {
+    const char *const *overrides = sources->overrides;
+    const char *dir = sources->dir;
     struct conf_entry given[SETTING_COUNT] = {0};
-    int status = dir_fd == -1 ? 0 : conf_read_file(dir_fd, dir, remember, given);
+
+    if (sources->on_demand)
+        remember(given, &(struct conf_entry){"idle_timeout", "10s", 0});
+
+    int status = sources->dir_fd == -1 ? 0 : conf_read_file(sources->dir_fd, dir, remember, given);
 
     for (size_t i = 0; status == 0 && overrides && overrides[i]; i++) {
         struct conf_entry entry;
@@ -254,6 +261,12 @@ settings_load(struct settings *settings, int dir_fd, const char *dir, const char
             conf_blame_line(dir, given[i].line);
     }
     return status;
+}
+
+int
+settings_load(struct settings *settings, int dir_fd, const char *dir, const char *const overrides[])
+{
+    return settings_gather(settings, &(struct settings_sources){false, dir_fd, dir, overrides});
 }
 
 int

@@ -50,6 +50,7 @@ struct settings {
     uint32_t edit_log_size;            /* whole pages: 1 to 256MB; 16 pages */
     uint32_t checkpoint_timeout;       /* ms: 10ms to 1d; 5min */
     uint32_t lock_timeout;             /* ms: 0 (none) to INT32_MAX; 0 */
+    uint32_t idle_timeout;             /* ms: 0 (none) to INT32_MAX; 0 */
     uint32_t wal_delay;                /* ms: 1ms to 1min; 200ms */
     uint32_t max_wal_size;             /* pages: 1MB to 2^28; 1GB */
     uint32_t wal_buffer_size;          /* pages: 1 to 64MB; 512kB */
@@ -63,6 +64,16 @@ struct settings {
  * NULL-ended list of "name=value". `dir` names the directory in messages. -EINVAL for a bad setting.
  */
 int settings_load(struct settings *settings, int dir_fd, const char *dir, const char *const overrides[]);
+
+/* All that settings come from, weakest first. */
+struct settings_sources {
+    bool on_demand; /* the defaults are those of a pool that pp_attach_or_start starts */
+    int dir_fd;
+    const char *dir;
+    const char *const *overrides;
+};
+
+int settings_gather(struct settings *settings, const struct settings_sources *sources);
 
 /* Changes io_combine_limit, effective_io_concurrency or lock_timeout. A failure changes nothing. */
 int settings_set_for_backend(struct settings *settings, const char *name, const char *value);
