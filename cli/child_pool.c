@@ -22,10 +22,10 @@ report_ready(void *unused)
 }
 
 static int
-be_launcher(struct launch launch, pid_t parent)
+be_launcher(struct launch launch, void (*on_ready)(void *), pid_t parent)
 {
-    launch.on_ready = report_ready;
     launch.ignores_idleness = true;
+    launch.on_ready = on_ready;
     if (setpgid(0, 0) != 0 || prctl(PR_SET_PDEATHSIG, SIGTERM) != 0)
         return print_failure("cannot set up the launcher: %s", strerror(errno));
     if (getppid() != parent)
@@ -56,7 +56,7 @@ child_pool_start(const struct launch *launch, int private_fd)
             close(private_fd);
         close(ready[0]);
         ready_fd = ready[1];
-        _exit(be_launcher(*launch, parent));
+        _exit(be_launcher(*launch, report_ready, parent));
     }
     if (launcher < 0)
         print_note("cannot fork the launcher: %s", strerror(errno));
@@ -66,6 +66,19 @@ child_pool_start(const struct launch *launch, int private_fd)
         launcher = -1;
     }
     close(ready[0]);
+    return launcher;
+}
+
+pid_t
+child_pool_fork(const struct launch *launch)
+{
+    pid_t parent = getpid();
+    pid_t launcher = fork();
+
+    if (launcher == 0)
+        _exit(be_launcher(*launch, NULL, parent));
+    if (launcher > 0)
+        setpgid(launcher, launcher); /* the caller may signal the group before the child has run */
     return launcher;
 }
 

@@ -11,6 +11,9 @@
  */
 pid_t child_pool_start(const struct launch *launch, int private_fd);
 
+/* The same, without waiting for it to be ready. -1 with errno. */
+pid_t child_pool_fork(const struct launch *launch);
+
 /* Reaps the launcher. False, with the reason printed, unless the pool stopped cleanly. */
 bool child_pool_wait(pid_t launcher);
 

@@ -9,7 +9,8 @@ struct actor {
     struct seat *seat;
     pp_backend *backend;
     pp_file *files[STRESS_FILES];
-    unsigned open_flags; /* 0 or PP_NO_FD */
+    pp_file *journals[JOURNALS];
+    unsigned open_flags; /* PP_NO_FD, PP_LOGGED */
     uint64_t random;
     int max_pins;  /* 2 to STRESS_MAX_PINS */
     char *scratch; /* two pages */
@@ -37,6 +38,19 @@ int actor_check_locked(struct actor *actor, struct place place, const pp_page *p
 /* Returns `status`, or else how the release went. */
 int actor_release(pp_page *page, int status);
 
+struct held {
+    struct place place;
+    pp_page page;
+    struct account before;
+};
+
+/* Takes a page that is locked exclusively to its next version. */
+int edit_account(const struct board *board, struct held *held, uint64_t amount);
+
+int actor_await_latest(struct actor *actor);
+/* For a new backend: marks from before a restart must tell the truth about it. */
+int actor_check_old_marks(struct actor *actor);
+
 /* Each releases all that it takes, unless the result is STRESS_WRONG. */
 int stress_read(struct actor *actor);
 int stress_peek(struct actor *actor);
@@ -54,5 +68,9 @@ int stress_truncate(struct actor *actor);
 int stress_rename(struct actor *actor);
 int stress_unlink(struct actor *actor);
 int stress_visit(struct actor *actor);
+int stress_transact(struct actor *actor);
+int stress_transact_large(struct actor *actor);
+int stress_mark(struct actor *actor);
+int stress_await(struct actor *actor);
 
 #endif

@@ -6,19 +6,26 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum use {
+    USE_ALWAYS,
+    USE_UNLOGGED, /* it changes accounts and leaves no receipt */
+    USE_LOGGED
+};
+
 /* To add an operation, number it in stress.h and give it a row. */
 static const struct operation {
     const char *name;
     unsigned weight;         /* how often it is picked, beside the others */
     unsigned killing_weight; /* the same with --kill */
     int (*run)(struct actor *actor);
+    enum use use;
 } operations[STRESS_OPERATIONS] = {
     [STRESS_READ] = {"read", 3500, 1500, stress_read},
     [STRESS_PEEK] = {"peek", 1500, 500, stress_peek},
     [STRESS_PREAD] = {"pread", 500, 200, stress_pread},
     [STRESS_STREAM] = {"stream", 300, 200, stress_stream},
     [STRESS_PREFETCH] = {"prefetch", 100, 100, stress_prefetch},
-    [STRESS_TRANSFER] = {"transfer", 3500, 7000, stress_transfer},
+    [STRESS_TRANSFER] = {"transfer", 3500, 7000, stress_transfer, USE_UNLOGGED},
     [STRESS_ROLLBACK] = {"rollback", 500, 400, stress_rollback},
     [STRESS_EXTEND] = {"extend", 90, 90, stress_extend},
     [STRESS_FLUSH] = {"flush", 5, 5, stress_flush},
@@ -29,6 +36,10 @@ static const struct operation {
     [STRESS_RENAME] = {"rename", 6, 40, stress_rename},
     [STRESS_UNLINK] = {"unlink", 4, 20, stress_unlink},
     [STRESS_VISIT] = {"visit", 50, 120, stress_visit},
+    [STRESS_TRANSACT] = {"transact", 3500, 7000, stress_transact, USE_LOGGED},
+    [STRESS_TRANSACT_LARGE] = {"large", 8, 30, stress_transact_large, USE_LOGGED},
+    [STRESS_MARK] = {"mark", 100, 300, stress_mark, USE_LOGGED},
+    [STRESS_AWAIT] = {"await", 30, 100, stress_await, USE_LOGGED},
 };
 
 const char *
@@ -37,9 +48,17 @@ stress_operation_name(enum stress_operation operation)
     return operations[operation].name;
 }
 
+bool
+stress_operation_is_used(const struct board *board, enum stress_operation operation)
+{
+    return operations[operation].use != (board->logged ? USE_UNLOGGED : USE_LOGGED);
+}
+
 static unsigned
 weight_of(const struct board *board, int operation)
 {
+    if (!stress_operation_is_used(board, (enum stress_operation) operation))
+        return 0;
     return board->killing ? operations[operation].killing_weight : operations[operation].weight;
 }
 
@@ -76,6 +95,17 @@ latency_bucket_ns(unsigned bucket)
     return (uint64_t) (LATENCY_STEPS + bucket % LATENCY_STEPS) << (bucket / LATENCY_STEPS - 1);
 }
 
+/* A transaction also keeps two pages of a journal, and may need a shadow for each page. */
+static AO_t
+most_pins(const struct actor *actor, enum stress_operation operation)
+{
+    if (operation == STRESS_TRANSACT_LARGE)
+        return actor->board->settings.shared_buffers;
+    if (operation == STRESS_TRANSACT)
+        return 2 * ((AO_t) actor->max_pins + 2);
+    return operation == STRESS_READ || operation == STRESS_PEEK ? 1 : (AO_t) actor->max_pins;
+}
+
 /*
  * Look-ahead leaves half the pool to explicit pins, so ENOBUFS is excused only if those came to more at some
  * time during the operation. Whoever declared last before that time saw them all, and counted a crowding.
@@ -87,10 +117,9 @@ declare_pins(struct actor *actor, enum stress_operation operation)
     AO_t half = board->settings.shared_buffers / 2;
     AO_t pins = 0;
 
-    if ((AO_t) board->jobs * (AO_t) actor->max_pins <= half)
+    if (!board->logged && (AO_t) board->jobs * (AO_t) actor->max_pins <= half)
         return;
-    AO_store_full(&actor->seat->pins,
-                  operation == STRESS_READ || operation == STRESS_PEEK ? 1 : actor->max_pins);
+    AO_store_full(&actor->seat->pins, most_pins(actor, operation));
     for (int i = 0; i < board->jobs; i++)
         pins += AO_load(&board->seats[i].pins);
     if (pins > half)
@@ -133,6 +162,13 @@ open_files(struct actor *actor)
         if (pp_open(actor->backend, file->path, file->format | actor->open_flags, &actor->files[i]) != 0)
             return actor_fail(actor, "open: %s", pp_errmsg());
     }
+    for (int i = 0; actor->board->logged && i < JOURNALS; i++) {
+        const struct journal *journal = &actor->board->journals[i];
+
+        if (pp_open(actor->backend, journal->path, journal->format | actor->open_flags | PP_CREATE,
+                    &actor->journals[i]) != 0)
+            return actor_fail(actor, "open: %s", pp_errmsg());
+    }
     return 0;
 }
 
@@ -142,6 +178,8 @@ work(struct actor *actor)
 {
     int status = open_files(actor);
 
+    if (status == 0 && actor->board->logged)
+        status = actor_check_old_marks(actor);
     while (status == 0 && AO_load(&actor->board->phase) == PHASE_WORK)
         status = run_operation(actor, pick_operation(actor));
     if (status != 0)
@@ -151,6 +189,9 @@ work(struct actor *actor)
         usleep(1000);
     for (int i = 0; i < STRESS_FILES; i++)
         if (pp_close(actor->files[i]) != 0)
+            return actor_fail(actor, "leak: %s", pp_errmsg());
+    for (int i = 0; i < JOURNALS; i++)
+        if (pp_close(actor->journals[i]) != 0)
             return actor_fail(actor, "leak: %s", pp_errmsg());
     return 0;
 }
@@ -169,7 +210,7 @@ stress_backend_main(struct board *board, int seat, pp_backend *backend)
     struct actor actor = {.board = board,
                           .seat = &board->seats[seat],
                           .backend = backend,
-                          .open_flags = seat % 4 == 3 ? PP_NO_FD : 0,
+                          .open_flags = (seat % 4 == 3 ? PP_NO_FD : 0) | (board->logged ? PP_LOGGED : 0),
                           .random = board->seats[seat].seed,
                           .max_pins = pins_for_each(board),
                           .scratch = malloc(2 * (size_t) board->settings.page_size)};

@@ -7,12 +7,14 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
-    MAX_SPARES = 100
+    MAX_SPARES = 100,
+    MAX_LOGGED_SPARES = 30 /* its rounds are short */
 };
 
 static int
@@ -49,7 +51,7 @@ forked_backends(const struct board *board)
 
     if (!board->killing || room <= 0)
         return needed;
-    return needed + (room < MAX_SPARES ? room : MAX_SPARES);
+    return needed + MIN(room, board->logged ? MAX_LOGGED_SPARES : MAX_SPARES);
 }
 
 bool
@@ -61,7 +63,7 @@ crew_start(struct crew *crew, struct stress *stress)
                             .fn = be_spare,
                             .arg = crew};
 
-    *crew = (struct crew){.stress = stress, .spares = launch.backends};
+    *crew = (struct crew){.stress = stress, .spares = launch.backends, .pace = 1};
     if (pipe2(crew->call_pipe, O_CLOEXEC) != 0) {
         print_note("cannot make a pipe: %s", strerror(errno));
         return false;
@@ -147,7 +149,7 @@ clear_seat(struct board *board, int seat)
 {
     AO_store_release(&board->seats[seat].visiting, 0);
     for (int i = 0; i < SHELVES; i++)
-        AO_compare_and_swap_full(&board->shelves[i].keeper, SHELF_FIRST_SEAT + (AO_t) seat, SHELF_ORPHANED);
+        AO_compare_and_swap_full(&board->shelves[i].keeper, SHELF_FIRST_SEAT + (AO_t) seat, SHELF_FREE);
 }
 
 /* For a member that has ended. Returns its wait status; a forked one's goes to the launcher, and is 0 here.
@@ -211,40 +213,12 @@ watch_seat(struct crew *crew, int seat)
                        format_duration((double) (now_ns - member->moved_ns)).text);
 }
 
-static bool
-has_call_on_names(const struct crew *crew)
-{
-    struct io_info io;
-
-    for (uint32_t handle = 0; handle < crew->survey.pool.handles; handle++)
-        if (inspect_io(crew->survey.inspector, handle, &io) &&
-            (!strcmp(io.operation, "open") || !strcmp(io.operation, "rename") ||
-             !strcmp(io.operation, "unlink")))
-            return true;
-    return false;
-}
-
-/*
- * A worker may carry out a dead keeper's open, rename or unlink after that one's slot is free. A new keeper
- * would take it for not done, and then see it happen. A truncate needs no such care: later calls wait for it.
- */
-static void
-free_orphaned_shelves(const struct crew *crew)
-{
-    struct shelf *shelves = crew->stress->board->shelves;
-
-    for (int i = 0; i < SHELVES; i++)
-        if (AO_load(&shelves[i].keeper) == SHELF_ORPHANED && !has_call_on_names(crew))
-            AO_store_release(&shelves[i].keeper, SHELF_FREE);
-}
-
 void
 crew_watch(struct crew *crew)
 {
     for (int seat = 0; seat < crew->stress->board->jobs; seat++)
         if (crew->members[seat].state != MEMBER_ABSENT)
             watch_seat(crew, seat);
-    free_orphaned_shelves(crew);
     if (child_has_ended(crew->launcher))
         stress_problem(crew->stress, "the launcher ended before the test did");
 }
@@ -264,19 +238,82 @@ launcher_ends(const struct crew *crew)
 
 /* The launcher is not yet reaped, so its pid names our pool's process group and no other. */
 static void
+kill_pool(pid_t launcher)
+{
+    kill(-launcher, SIGKILL);
+    while (TEMP_FAILURE_RETRY(waitpid(-launcher, NULL, 0)) > 0)
+        continue;
+}
+
+static bool
+is_present(const struct member *member)
+{
+    return member->state == MEMBER_WORKING || member->state == MEMBER_KILLED;
+}
+
+/* The backends go first, or they would report the pool's end as a failure. */
+static void
 end_by_force(struct crew *crew)
 {
-    kill(-crew->launcher, SIGKILL);
-    for (int seat = 0; seat < crew->stress->board->jobs; seat++) {
-        struct member *member = &crew->members[seat];
+    int jobs = crew->stress->board->jobs;
 
-        if (member->state == MEMBER_WORKING || member->state == MEMBER_KILLED) {
-            pidfd_kill(member->pidfd);
-            has_ended(member, -1);
+    for (int seat = 0; seat < jobs; seat++)
+        if (is_present(&crew->members[seat]))
+            pidfd_kill(crew->members[seat].pidfd);
+    kill_pool(crew->launcher);
+    for (int seat = 0; seat < jobs; seat++) {
+        if (is_present(&crew->members[seat])) {
+            has_ended(&crew->members[seat], -1);
             see_off(crew, seat);
         }
     }
-    TEMP_FAILURE_RETRY(waitpid(crew->launcher, NULL, 0));
+}
+
+/* The orphans come to us to be reaped, so that none still writes when the next pool starts. */
+static void
+adopt_orphans(struct stress *stress)
+{
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0)
+        stress_problem(stress, "cannot adopt the pool's processes: %s", strerror(errno));
+}
+
+void
+crew_crash(struct crew *crew)
+{
+    struct stress *stress = crew->stress;
+    struct board *board = stress->board;
+
+    adopt_orphans(stress);
+    end_by_force(crew);
+    close(crew->call_pipe[0]);
+    close(crew->call_pipe[1]);
+    survey_close(&crew->survey);
+    for (int seat = 0; seat < board->jobs; seat++) {
+        /* One that was still on its way was killed with the pool, and may have seen that end. */
+        if (board->seats[seat].failed && crew->members[seat].state != MEMBER_CALLED)
+            stress_problem(stress, "backend %d: %s", crew->members[seat].pid, board->seats[seat].problem);
+        board->seats[seat].failed = false;
+        clear_seat(board, seat);
+    }
+    stress->has_crashed = true;
+    stress->crashes++;
+}
+
+void
+crew_kill_a_start(struct stress *stress, unsigned after_us)
+{
+    pid_t launcher =
+        child_pool_fork(&(struct launch){.dir = stress->board->dir, .settings = stress->settings});
+
+    if (launcher < 0) {
+        stress_problem(stress, "cannot fork a launcher: %s", strerror(errno));
+        return;
+    }
+    usleep(after_us);
+    if (child_has_ended(launcher))
+        stress_problem(stress, "the pool did not recover");
+    kill_pool(launcher);
+    stress->starts_killed++;
 }
 
 void

@@ -23,7 +23,8 @@ struct member {
 enum victim {
     VICTIM_BUSY_BACKEND, /* one that has finished an operation */
     VICTIM_ANY_BACKEND,  /* perhaps one that is still attaching */
-    VICTIM_WORKER
+    VICTIM_WORKER,
+    VICTIM_WAL_WRITER
 };
 
 /*
@@ -40,6 +41,8 @@ struct crew {
     enum victim next_victim;
     uint64_t next_kill_operations;            /* the count of operations that it is due at */
     pid_t killed_workers[2 * MAX_IO_WORKERS]; /* the last in each worker's slot */
+    pid_t killed_wal_writer;
+    uint64_t pace; /* multiplies the work between kills */
     struct member members[MAX_BACKENDS];
 };
 
@@ -57,6 +60,10 @@ bool crew_fill(struct crew *crew, int seat);
 void crew_watch(struct crew *crew);
 /* Stops the pool: cleanly if the seats are empty and there is no problem, or else by force. */
 void crew_stop(struct crew *crew);
+/* In place of that: kills the launcher, the workers and the backends, in the middle of their work. */
+void crew_crash(struct crew *crew);
+/* After a crash: starts a pool and kills it, perhaps in the middle of its recovery. */
+void crew_kill_a_start(struct stress *stress, unsigned after_us);
 
 /* A pidfd of the process with that pid, if it is a child of `parent`; or -1. */
 int pidfd_of_child(pid_t parent, pid_t pid);

@@ -7,14 +7,7 @@
 #include <string.h>
 
 enum {
-    MAX_EXTEND_PAGES = 4,
-    MAX_AMOUNT = 1000000
-};
-
-struct held {
-    struct place place;
-    pp_page page;
-    struct account before;
+    MAX_EXTEND_PAGES = 4
 };
 
 static int
@@ -70,7 +63,7 @@ release_all(struct actor *actor, struct held *held, size_t count, int status)
     return status;
 }
 
-static int
+int
 edit_account(const struct board *board, struct held *held, uint64_t amount)
 {
     uint64_t version = held->before.version + 1;
@@ -95,7 +88,7 @@ edit_accounts(struct actor *actor, struct held *held, size_t count)
     int status = 0;
 
     for (size_t i = 0; status == 0 && i < count; i++) {
-        uint64_t amount = i + 1 < count ? 1 + actor_below(actor, MAX_AMOUNT) : -paid;
+        uint64_t amount = i + 1 < count ? 1 + actor_below(actor, STRESS_MAX_AMOUNT) : -paid;
 
         status = edit_account(actor->board, &held[i], amount);
         paid += amount;

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -74,7 +75,8 @@ create_file(const struct board *board, int index)
         page_fill_new(board, cursor.place, cursor.page);
         if (file->format & PP_CHECKSUM)
             page_seal(cursor.page, page_bytes, cursor.place.block);
-        *ledger_entry(board, cursor.place) = (struct ledger_entry){1, 1};
+        *ledger_entry(board, cursor.place) =
+            (struct ledger_entry){.lowest = 1, .highest = 1, .unjournalled = 1};
         if (!cursor_open(&cursor) || fwrite(cursor.page, page_bytes, 1, cursor.segment) != 1)
             break;
     }
@@ -117,12 +119,13 @@ read_page(struct stress *stress, struct cursor *cursor)
 
 /* Returns the total of its balances. */
 static uint64_t
-verify_file(struct stress *stress, int index)
+verify_file(struct stress *stress, int index, struct horizon *found)
 {
     const struct board *board = stress->board;
     struct stress_file *file = &stress->board->files[index];
     struct cursor cursor = {.board = board, .place = {index, 0}, .mode = "re"};
     pp_block most_pages = file->initial_pages + file->growth_asked;
+    AO_t least_pages = board->acknowledged.parts[HORIZON_FILES + index];
     char problem[STRESS_PROBLEM_BYTES];
     uint64_t total = 0;
 
@@ -146,11 +149,61 @@ verify_file(struct stress *stress, int index)
         total += account.balance;
     }
     cursor_close(&cursor);
-    if (cursor.place.block < file->known_pages)
+    if (cursor.place.block < least_pages)
         stress_problem(stress, "on disk: %s has %" PRIu64 " pages, not %zu", file->path, cursor.place.block,
-                       (size_t) file->known_pages);
+                       (size_t) least_pages);
+    found->parts[HORIZON_FILES + index] = cursor.place.block;
     stress->pages_verified += cursor.place.block;
     return total;
+}
+
+/* ---- Journals ---- */
+
+static bool
+append_segment(struct journal_copy *copy, const char *path)
+{
+    FILE *segment = fopen(path, "re");
+    struct stat status;
+    char *bytes = NULL;
+
+    if (!segment)
+        return false;
+    if (fstat(fileno(segment), &status) == 0 &&
+        (bytes = realloc(copy->bytes, copy->length + (size_t) status.st_size + 1))) {
+        copy->bytes = bytes;
+        copy->length += fread(bytes + copy->length, 1, (size_t) status.st_size, segment);
+    }
+
+    bool succeeded = bytes && !ferror(segment);
+
+    return fclose(segment) == 0 && succeeded;
+}
+
+/* A crash may have come before it was made. Then it is empty. */
+struct journal_copy
+stress_journal_read(struct stress *stress, const struct journal *journal)
+{
+    struct journal_copy copy = {0};
+    char path[PATH_MAX];
+    uint64_t segment = 0;
+
+    while (name_segment(path, stress->board, journal->path, segment) && append_segment(&copy, path))
+        segment++;
+    if (errno != ENOENT)
+        stress_problem(stress, "cannot read %s: %s", path, strerror(errno));
+    return copy;
+}
+
+void
+stress_journal_remove(struct stress *stress, const struct journal *journal)
+{
+    char path[PATH_MAX];
+    uint64_t segment = 0;
+
+    while (name_segment(path, stress->board, journal->path, segment) && unlink(path) == 0)
+        segment++;
+    if (errno != ENOENT)
+        stress_problem(stress, "cannot remove %s: %s", path, strerror(errno));
 }
 
 /* ---- Shelves ---- */
@@ -196,32 +249,38 @@ audit_page_on_disk(struct stress *stress, struct audit *audit, int name, pp_bloc
         close(fd);
 }
 
+/* Several states may look alike. The files have come at least to the earliest, and at most to the latest. */
 static void
-verify_shelf(struct stress *stress, struct shelf *shelf)
+verify_shelf(struct stress *stress, int index, struct horizon *found, struct horizon *implied)
 {
+    struct shelf *shelf = &stress->board->shelves[index];
+    AO_t earliest;
     char problem[STRESS_PROBLEM_BYTES];
     struct audit audit;
 
     audit_begin(&audit, shelf);
+    audit.first = stress->board->acknowledged.parts[HORIZON_SHELVES + index];
     for (int name = 0; name < SHELF_NAMES; name++) {
         uint64_t blocks = audit_block_count(&audit, audit_size_on_disk(stress->board, &audit, name));
 
         for (pp_block block = 0; block < blocks; block++)
             audit_page_on_disk(stress, &audit, name, block);
     }
+    if (audit_fits(&audit, &earliest, &found->parts[HORIZON_SHELVES + index]) && earliest > audit.first)
+        horizon_raise(implied, &shelf->history[earliest % SHELF_HISTORY].horizon);
     if (!audit_end(&audit, problem, sizeof problem))
         stress_problem(stress, "on disk: %s", problem);
 }
 
 void
-stress_files_verify(struct stress *stress)
+stress_files_verify(struct stress *stress, struct horizon *found, struct horizon *implied)
 {
     uint64_t total = 0;
 
     for (int i = 0; i < STRESS_FILES; i++)
-        total += verify_file(stress, i);
+        total += verify_file(stress, i, found);
     for (int i = 0; i < SHELVES; i++)
-        verify_shelf(stress, &stress->board->shelves[i]);
+        verify_shelf(stress, i, found, implied);
     if (total != 0)
         stress_problem(stress, "on disk: the balances add up to %" PRId64 ", not 0", (int64_t) total);
 }

@@ -66,15 +66,13 @@ below(struct crew *crew, uint64_t limit)
     return stress_random(&crew->stress->random) % limit;
 }
 
+/* `last` is the one that was last killed in that slot, which may not be replaced yet. */
 static bool
-kill_worker(struct crew *crew)
+kill_in_slot(struct crew *crew, uint32_t slot, pid_t *last)
 {
-    uint32_t first_slot = crew->survey.pool.settings.max_backends;
-    uint32_t worker = (uint32_t) below(crew, crew->survey.pool.slots - first_slot);
     struct process_info process;
 
-    if (!inspect_process(crew->survey.inspector, first_slot + worker, &process) ||
-        process.pid == crew->killed_workers[worker])
+    if (!inspect_process(crew->survey.inspector, slot, &process) || process.pid == *last)
         return false;
 
     int pidfd = pidfd_of_child(crew->launcher, process.pid);
@@ -85,10 +83,34 @@ kill_worker(struct crew *crew)
     bool killed = pidfd_kill(pidfd);
 
     close(pidfd);
-    crew->killed_workers[worker] = process.pid;
+    *last = process.pid;
     crew->worker_kills += killed;
     crew->stress->worker_kills += killed;
     return killed;
+}
+
+static bool
+kill_worker(struct crew *crew)
+{
+    uint32_t first_slot = crew->survey.pool.settings.max_backends;
+    uint32_t worker = (uint32_t) below(crew, crew->survey.pool.slots - first_slot);
+
+    return kill_in_slot(crew, first_slot + worker, &crew->killed_workers[worker]);
+}
+
+static bool
+kill_wal_writer(struct crew *crew)
+{
+    struct process_info process;
+
+    for (uint32_t slot = crew->survey.pool.slots; slot < crew->survey.pool.all_slots; slot++) {
+        if (inspect_process(crew->survey.inspector, slot, &process) &&
+            strcmp(process.role, "wal writer") == 0 && kill_in_slot(crew, slot, &crew->killed_wal_writer)) {
+            crew->stress->wal_writer_kills++;
+            return true;
+        }
+    }
+    return false;
 }
 
 /* One seat is spared in each round, or else a kill would end every stall before it showed. */
@@ -129,11 +151,20 @@ static void
 plan_next_kill(struct crew *crew, uint64_t operations)
 {
     if (below(crew, WORKER_ODDS) == 0)
-        crew->next_victim = VICTIM_WORKER;
+        crew->next_victim =
+            crew->stress->board->logged && below(crew, 2) == 0 ? VICTIM_WAL_WRITER : VICTIM_WORKER;
     else
         crew->next_victim = below(crew, NEWCOMER_ODDS) == 0 ? VICTIM_ANY_BACKEND : VICTIM_BUSY_BACKEND;
     if (below(crew, AT_ONCE_ODDS) != 0)
-        crew->next_kill_operations = operations + 1 + below(crew, MAX_OPERATIONS_BETWEEN);
+        crew->next_kill_operations = operations + 1 + below(crew, MAX_OPERATIONS_BETWEEN * crew->pace);
+}
+
+static bool
+kill_victim(struct crew *crew)
+{
+    if (crew->next_victim == VICTIM_WAL_WRITER)
+        return kill_wal_writer(crew);
+    return crew->next_victim == VICTIM_WORKER ? kill_worker(crew) : kill_backend(crew);
 }
 
 void
@@ -142,6 +173,6 @@ crew_kill_some(struct crew *crew)
     uint64_t operations = stress_operations_done(crew->stress->board);
 
     while (operations >= crew->next_kill_operations && stress_progress(crew->stress, 0) < 1 &&
-           (crew->next_victim == VICTIM_WORKER ? kill_worker(crew) : kill_backend(crew)))
+           kill_victim(crew))
         plan_next_kill(crew, operations);
 }

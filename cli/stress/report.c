@@ -77,7 +77,7 @@ struct latency {
 
 struct totals {
     double seconds;
-    uint64_t operations, pages_checked, transfers, shortages, steps_cut_short;
+    uint64_t operations, pages_checked, transfers, retries, shortages, steps_cut_short;
     struct latency latencies[STRESS_OPERATIONS];
 };
 
@@ -111,6 +111,7 @@ add_up(const struct stress *stress)
     for (int i = 0; i < board->jobs; i++) {
         totals.pages_checked += board->seats[i].pages_checked;
         totals.transfers += board->seats[i].transfers;
+        totals.retries += board->seats[i].retries;
         totals.shortages += board->seats[i].shortages;
         totals.steps_cut_short += board->seats[i].steps_cut_short;
     }
@@ -120,7 +121,7 @@ add_up(const struct stress *stress)
 }
 
 static void
-print_latencies(const struct totals *totals)
+print_latencies(const struct board *board, const struct totals *totals)
 {
     printf("\n%-10s %10s", "operation", "count");
     for (int i = 0; i < PERCENTILES; i++)
@@ -128,6 +129,8 @@ print_latencies(const struct totals *totals)
     for (int operation = 0; operation < STRESS_OPERATIONS; operation++) {
         const struct latency *latency = &totals->latencies[operation];
 
+        if (!stress_operation_is_used(board, (enum stress_operation) operation))
+            continue;
         printf("\n%-10s %10" PRIu64, stress_operation_name((enum stress_operation) operation),
                latency->count);
         for (int i = 0; i < PERCENTILES; i++)
@@ -154,7 +157,14 @@ print_report(const struct stress *stress, const struct totals *totals)
                " attached, %" PRIu64 " workers\n",
                stress_kills(stress), stress->rounds, stress->forked_kills, stress->attached_kills,
                stress->worker_kills);
-    print_latencies(totals);
+    if (stress->board->logged)
+        printf("%" PRIu64 " transactions verified as serializable; %" PRIu64 " retries\n",
+               stress->transactions_verified, totals->retries);
+    if (stress->crashes > 0)
+        printf("%" PRIu64 " crashes, of which %" PRIu64 " lost commits that nobody had awaited; %" PRIu64
+               " starts and %" PRIu64 " WAL writers killed\n",
+               stress->crashes, stress->crashes_with_loss, stress->starts_killed, stress->wal_writer_kills);
+    print_latencies(stress->board, totals);
     for (int i = 0; i < STRESS_COUNTERS; i++)
         printf("%-22s %12" PRIu64 "\n", stress_counter_names[i], stress->counters[i]);
     printf("%-22s %12" PRIu64 "\n", "steps_cut_short", totals->steps_cut_short);
@@ -210,6 +220,12 @@ report_json(const struct stress *stress, const struct totals *totals)
     set_count(report, "forked_kills", stress->forked_kills);
     set_count(report, "attached_kills", stress->attached_kills);
     set_count(report, "worker_kills", stress->worker_kills);
+    set_count(report, "wal_writer_kills", stress->wal_writer_kills);
+    set_count(report, "crashes", stress->crashes);
+    set_count(report, "crashes_with_loss", stress->crashes_with_loss);
+    set_count(report, "starts_killed", stress->starts_killed);
+    set_count(report, "transactions_verified", stress->transactions_verified);
+    set_count(report, "retries", totals->retries);
     for (int i = 0; i < STRESS_COUNTERS; i++)
         set_count(report, stress_counter_names[i], stress->counters[i]);
     json_object_set_new(report, "latency_ns", latencies_json(totals));

@@ -24,9 +24,10 @@ struct turn {
 static struct shelf *
 pick_shelf(struct actor *actor)
 {
-    return actor->board->settings.max_files < STRESS_FILES + SHELVES * SHELF_NAMES
-               ? NULL
-               : &actor->board->shelves[actor_below(actor, SHELVES)];
+    uint32_t names = STRESS_FILES + SHELVES * SHELF_NAMES + (actor->board->logged ? JOURNALS : 0);
+
+    return actor->board->settings.max_files < names ? NULL
+                                                    : &actor->board->shelves[actor_below(actor, SHELVES)];
 }
 
 /* Few enough that steps meet on the same pages. In a segmented file, they lie around the segments' ends. */
@@ -120,6 +121,7 @@ step_begin(struct turn *turn)
     turn->visited = false;
     for (int i = 0; i < board->jobs; i++)
         turn->visited |= AO_load_acquire(&board->seats[i].visiting) == (AO_t) turn->shelf;
+    turn->shelf->history[(turn->shelf->planned + 1) % SHELF_HISTORY].horizon = horizon_now(board);
     shelf_publish(turn->shelf);
 }
 
@@ -252,6 +254,16 @@ unlink_file(struct turn *turn)
 
 /* ---- Operations ---- */
 
+/* A crash may go back to the acknowledged state, so a turn's steps must not push that out of the history. */
+static int
+make_room_in_history(struct actor *actor, const struct shelf *shelf)
+{
+    const struct board *board = actor->board;
+    AO_t acknowledged = AO_load(&board->acknowledged.parts[HORIZON_SHELVES + (shelf - board->shelves)]);
+
+    return board->logged && shelf->planned - acknowledged > SHELF_HISTORY / 2 ? actor_await_latest(actor) : 0;
+}
+
 /* Nobody waits for a shelf, so a keeper that is killed holds up nobody. */
 static int
 take_turn(struct actor *actor, struct shelf *shelf, int (*change)(struct turn *turn))
@@ -262,8 +274,10 @@ take_turn(struct actor *actor, struct shelf *shelf, int (*change)(struct turn *t
     if (!shelf || !AO_compare_and_swap_full(&shelf->keeper, SHELF_FREE, self))
         return STRESS_SKIPPED;
 
-    int status = shelf->settled != shelf->planned ? audit_shelf(actor, shelf) : 0;
+    int status = make_room_in_history(actor, shelf);
 
+    if (status == 0 && shelf->settled != shelf->planned)
+        status = audit_shelf(actor, shelf);
     if (status == 0)
         status = change(&turn);
     status = close_file(&turn.file, status);

@@ -1,4 +1,4 @@
-/* round.c - one round of the stress test: work, a look for leaks, a clean stop, and the files. */
+/* round.c - one round of the stress test: work, a look for leaks, a clean stop or a crash, and the files. */
 #include "cli/stress/crew.h"
 
 #include <inttypes.h>
@@ -7,7 +7,15 @@
 enum {
     QUICK_TICK_US = 200,
     SLOW_TICK_US = 5000,
-    CHECK_INTERVAL_NS = 250 * 1000 * 1000
+    CHECK_INTERVAL_NS = 250 * 1000 * 1000,
+
+    /* With --logged. */
+    MOST_JOURNAL_BYTES = 32 << 20,
+    MOST_OPERATIONS = 400, /* of a round with kills, times its pace */
+    PACE_DOUBLINGS = 8,
+    CLEAN_STOP_ODDS = 4,
+    LEAST_START_US = 512,
+    START_DOUBLINGS = 7
 };
 
 const char *const stress_counter_names[STRESS_COUNTERS] = {"splits_leading_cached",
@@ -21,7 +29,11 @@ const char *const stress_counter_names[STRESS_COUNTERS] = {"splits_leading_cache
                                                            "writes",
                                                            "evictions",
                                                            "syncs",
-                                                           "backends_reclaimed"};
+                                                           "backends_reclaimed",
+                                                           "checkpoints",
+                                                           "deadlocks",
+                                                           "wal_commits",
+                                                           "wal_syncs"};
 
 double
 stress_progress(const struct stress *stress, uint64_t round_ns)
@@ -51,6 +63,43 @@ fill_seats(struct crew *crew)
     return true;
 }
 
+static uint64_t
+below(struct stress *stress, uint64_t limit)
+{
+    return stress_random(&stress->random) % limit;
+}
+
+static bool
+has_crashes(const struct board *board)
+{
+    return board->logged && board->killing;
+}
+
+static bool
+journals_are_full(const struct board *board)
+{
+    AO_t bytes = 0;
+
+    for (int i = 0; i < JOURNALS; i++)
+        bytes += AO_load(&board->journals[i].known_bytes);
+    return bytes > MOST_JOURNAL_BYTES;
+}
+
+/*
+ * The count of operations that ends the round. Most rounds are a hail of kills. A few are calm and long, so
+ * that the log fills, and a crash meets checkpoints and leaves much to replay.
+ */
+static uint64_t
+plan_round(struct crew *crew)
+{
+    struct stress *stress = crew->stress;
+
+    if (!has_crashes(stress->board))
+        return UINT64_MAX;
+    crew->pace = UINT64_C(1) << below(stress, 1 + below(stress, PACE_DOUBLINGS));
+    return stress_operations_done(stress->board) + 1 + below(stress, MOST_OPERATIONS * crew->pace);
+}
+
 static void
 work(struct crew *crew)
 {
@@ -58,11 +107,12 @@ work(struct crew *crew)
     struct board *board = stress->board;
     uint64_t start_ns = monotonic_ns();
     uint64_t checked_ns = start_ns;
+    uint64_t last_operation = plan_round(crew);
 
     while (stress->problem_count == 0 && fill_seats(crew)) {
         double progress = stress_progress(stress, monotonic_ns() - start_ns);
 
-        if (progress >= 1)
+        if (progress >= 1 || stress_operations_done(board) >= last_operation || journals_are_full(board))
             break;
         AO_store(&board->growth_allowed, (AO_t) (progress * STRESS_GROWTH_PAGES));
         if (board->killing)
@@ -139,22 +189,40 @@ wind_down(struct crew *crew)
         stress_describe_waits(&crew->survey);
 }
 
+/* The first round always does, so that the shortest run has one. The last never does. */
+static bool
+is_to_crash(struct stress *stress)
+{
+    return has_crashes(stress->board) && stress_progress(stress, 0) < 1 &&
+           !journals_are_full(stress->board) && (stress->rounds == 0 || below(stress, CLEAN_STOP_ODDS) != 0);
+}
+
 bool
 stress_round(struct stress *stress)
 {
     struct crew crew;
 
     stress->board->phase = PHASE_WORK;
+    while (stress->has_crashed && stress->problem_count == 0 && below(stress, 2) == 0)
+        crew_kill_a_start(stress, (unsigned) below(stress, LEAST_START_US << below(stress, START_DOUBLINGS)));
     if (!crew_start(&crew, stress))
         return false;
     stress->in_force = crew.survey.pool.settings;
+    if (stress->has_crashed)
+        stress_verify(stress);
+    stress->has_crashed = false;
+
+    bool crashes = is_to_crash(stress);
+
     work(&crew);
-    wind_down(&crew);
+    crashes &= stress->problem_count == 0;
+    if (!crashes)
+        wind_down(&crew);
     for (int i = 0; i < STRESS_COUNTERS; i++)
         stress->counters[i] += survey_stat(&crew.survey, stress_counter_names[i]);
-    crew_stop(&crew);
-    if (stress->problem_count == 0)
-        stress_files_verify(stress);
+    (crashes ? crew_crash : crew_stop)(&crew);
+    if (!crashes && stress->problem_count == 0)
+        stress_verify(stress);
     stress->rounds++;
     return true;
 }

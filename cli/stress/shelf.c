@@ -177,21 +177,41 @@ audit_page(struct audit *audit, int name, uint64_t block, const void *bytes, siz
 }
 
 bool
+audit_fits(const struct audit *audit, AO_t *earliest, AO_t *latest)
+{
+    bool fits = false;
+
+    for (AO_t state = audit->first; state <= audit->last; state++) {
+        if (audit->faults[state % SHELF_HISTORY][0])
+            continue;
+        if (!fits)
+            *earliest = state;
+        *latest = state;
+        fits = true;
+    }
+    return fits;
+}
+
+bool
 audit_end(struct audit *audit, char *problem, size_t room)
 {
     const char *before = audit->faults[audit->first % SHELF_HISTORY];
+    AO_t earliest, latest;
 
-    for (AO_t state = audit->last + 1; state-- > audit->first;) {
-        if (!audit->faults[state % SHELF_HISTORY][0]) {
-            shelf_settle(audit->shelf, state);
-            return true;
-        }
+    if (audit_fits(audit, &earliest, &latest)) {
+        shelf_settle(audit->shelf, latest);
+        return true;
     }
 
     const char *call = state_at(audit->shelf, audit->first + (audit->first != audit->last))->call;
 
     if (audit->first == audit->last)
         (void) snprintf(problem, room, "wrong file after %s: %s", call ? call : "no call", before);
+    else if (audit->first < audit->shelf->settled)
+        (void) snprintf(
+            problem, room,
+            "wrong file: it is in no state from the acknowledged one on: for that, %s; for the last, %s",
+            before, audit->faults[audit->last % SHELF_HISTORY]);
     else
         (void) snprintf(problem, room, "wrong file: half of a %s: if it was not done, %s; if it was, %s",
                         call, before, audit->faults[(audit->first + 1) % SHELF_HISTORY]);

@@ -5,28 +5,27 @@
  * the pool promises to do whole or not at all. The keeper publishes the state that the step leads to, makes
  * the call, and then marks that state as settled. So whoever dies when, the files are in one of the states
  * from `settled` to `planned`, exactly: in their names, their sizes and every byte. The next keeper finds out
- * which.
+ * which. After a crash they may be in an earlier state too, back to the last that was acknowledged.
  */
 #ifndef CLI_STRESS_SHELF_H
 #define CLI_STRESS_SHELF_H
 
-#include <atomic_ops.h>
+#include "cli/stress/horizon.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 enum {
-    SHELVES = 3, /* the last is segmented */
     SHELF_NAMES = 2,
     SHELF_MAX_PAGES = 320,
-    SHELF_HISTORY = 8,
+    SHELF_HISTORY = 32,
     SHELF_FAULT_BYTES = 256
 };
 
 /* Values of `keeper`, besides a seat's number plus SHELF_FIRST_SEAT. */
 enum {
     SHELF_FREE,
-    SHELF_ORPHANED, /* its keeper died, and a worker may not have finished that one's call */
     SHELF_FIRST_SEAT
 };
 
@@ -46,6 +45,7 @@ struct shelf_file {
 struct shelf_state {
     const char *call; /* that led to it: a constant, which is in the same place in every backend */
     bool follows_rename;
+    struct horizon horizon; /* from before that call */
     struct shelf_file files[SHELF_NAMES];
 };
 
@@ -91,6 +91,8 @@ void audit_size(struct audit *audit, int name, bool exists, uint64_t bytes);
 uint64_t audit_block_count(const struct audit *audit, uint64_t bytes);
 /* `length` is what a read of the whole page gave. */
 void audit_page(struct audit *audit, int name, uint64_t block, const void *bytes, size_t length);
+/* The earliest and the latest state that fit. False if none does. */
+bool audit_fits(const struct audit *audit, AO_t *earliest, AO_t *latest);
 /* Settles the shelf in the state that fits. If none does, it says so in `problem`. */
 bool audit_end(struct audit *audit, char *problem, size_t room);
 

@@ -19,7 +19,8 @@ enum {
     OPTION_SEED,
     OPTION_KILL,
     OPTION_KILLS,
-    OPTION_STALL_SECONDS
+    OPTION_STALL_SECONDS,
+    OPTION_LOGGED
 };
 
 enum {
@@ -111,7 +112,7 @@ site_make(struct site *site, const struct arguments *arguments)
 
 /* ---- Settings ---- */
 
-/* Without a pinpool.conf: a pool and segments small enough that evictions and segment splits are common. */
+/* Without a pinpool.conf: sizes so small that evictions, segment splits and checkpoints are common. */
 static const char **
 list_settings(const struct arguments *arguments, int dir_fd)
 {
@@ -120,7 +121,7 @@ list_settings(const struct arguments *arguments, int dir_fd)
     while (arguments->settings[count])
         count++;
 
-    const char **settings = calloc(count + 3, sizeof *settings);
+    const char **settings = calloc(count + 4, sizeof *settings);
     const char **next = settings;
 
     if (!settings)
@@ -128,6 +129,7 @@ list_settings(const struct arguments *arguments, int dir_fd)
     if (faccessat(dir_fd, "pinpool.conf", F_OK, 0) != 0) {
         *next++ = "shared_buffers=8MB";
         *next++ = "segment_size=1MB";
+        *next++ = "max_wal_size=16MB";
     }
     memcpy(next, arguments->settings, count * sizeof *settings);
     return settings;
@@ -169,6 +171,18 @@ shelves_make(struct board *board, const char *subdirectory)
     }
 }
 
+static void
+journals_make(struct board *board, const char *subdirectory)
+{
+    for (int i = 0; i < JOURNALS; i++) {
+        struct journal *journal = &board->journals[i];
+
+        (void) snprintf(journal->path, sizeof journal->path, "%.*s/journal-%d", (int) strlen(data_template),
+                        subdirectory, i);
+        journal->format = i == JOURNALS - 1 ? PP_SEGMENTED : 0;
+    }
+}
+
 /* Lasts until the process exits. The files together are four times the pool, within limits. */
 static struct board *
 board_make(const struct site *site, const struct settings *settings, int jobs)
@@ -193,6 +207,9 @@ board_make(const struct site *site, const struct settings *settings, int jobs)
     board->settings = *settings;
     board->jobs = jobs;
     shelves_make(board, strrchr(site->data, '/') + 1);
+    journals_make(board, strrchr(site->data, '/') + 1);
+    board->ledger = (struct ledger_entry *) &board->seats[jobs];
+    board->ledger_entries = STRESS_FILES * entries;
     for (int i = 0; i < STRESS_FILES; i++) {
         struct stress_file *file = &board->files[i];
 
@@ -201,8 +218,9 @@ board_make(const struct site *site, const struct settings *settings, int jobs)
         file->format = formats[i];
         file->usable_bytes = settings->page_size - (formats[i] & PP_CHECKSUM ? PAGE_CHECKSUM_BYTES : 0);
         file->initial_pages = file->known_pages = pages;
-        file->ledger = (struct ledger_entry *) &board->seats[jobs] + (size_t) i * entries;
+        file->ledger = board->ledger + (size_t) i * entries;
     }
+    board->acknowledged = horizon_now(board);
     return board;
 }
 
@@ -220,10 +238,11 @@ run_rounds(struct stress *stress, const struct arguments *arguments, const struc
     if (!stress->board)
         return print_failure("out of memory");
     stress->board->killing = killing;
+    stress->board->logged = arguments->options[OPTION_LOGGED] != NULL;
     stress->random = stress->seed;
     if (!stress_files_create(stress->board) || !stress_round(stress))
         return EXIT_FAILED;
-    while (stress->problem_count == 0 && stress_progress(stress, 0) < 1)
+    while (stress->problem_count == 0 && (stress->has_crashed || stress_progress(stress, 0) < 1))
         if (!stress_round(stress))
             stress_problem(stress, "the pool did not start again");
     return stress_report(stress, arguments->json);
@@ -266,8 +285,13 @@ const struct command stress_command = {
                "self-checking files. Then verifies them from disk. Exits with 1 on a wrong byte,\n"
                "size or name, an error, a leak or a stall, and then keeps the files.\n"
                "\n"
+               "With --logged the files are logged, and transactions must prove serializable.\n"
+               "Kills then hit the WAL writer and the whole pool too, and each recovery must\n"
+               "give a prefix of the commits that holds all acknowledged ones.\n"
+               "\n"
                "It starts its own pool: in DIR, or without -D in a temporary directory. Unless\n"
-               "there is a pinpool.conf, shared_buffers starts as 8MB and segment_size as 1MB.",
+               "there is a pinpool.conf, shared_buffers starts as 8MB, segment_size as 1MB and\n"
+               "max_wal_size as 16MB.",
     .example = "pinpool stress -j 8 --seconds 30 --kill -c shared_buffers=128kB",
     .takes = TAKES_SETTINGS | TAKES_JOBS | TAKES_JSON | NEEDS_NO_DIR,
     .options = {[OPTION_SECONDS] = {"seconds", "S", "how long to work (default: 10; with --kills, no limit)",
@@ -276,6 +300,7 @@ const struct command stress_command = {
                 [OPTION_KILL] = {"kill", NULL, "SIGKILL its backends and the pool's workers at random", 0},
                 [OPTION_KILLS] = {"kills", "N", "the same, and stop after N kills", 0},
                 [OPTION_STALL_SECONDS] = {"stall-seconds", "S", "how long a wait is a stall (default: 30)",
-                                          0}},
+                                          0},
+                [OPTION_LOGGED] = {"logged", NULL, "use transactions on logged files", 0}},
     .run = stress_test,
 };

@@ -7,11 +7,17 @@
  *
  * The command's own process supervises and never attaches. It keeps one backend in each of N seats; even
  * seats are forked by the launcher, and odd ones attach. A round is the life of one pool, and ends with the
- * files verified from disk. There is more than one only when kills use up a pool's forked backends.
+ * files verified from disk. Without --logged there is more than one only when kills use up a pool's forked
+ * backends.
+ *
+ * With --logged all the files are logged, and transactions make the transfers: see journal.h. With kills too,
+ * most rounds end in a crash of the whole pool. The next pool recovers, and the files are verified before its
+ * work begins: see horizon.h.
  */
 #ifndef CLI_STRESS_STRESS_H
 #define CLI_STRESS_STRESS_H
 
+#include "cli/stress/journal.h"
 #include "cli/stress/shelf.h"
 #include "cli/survey.h"
 
@@ -19,8 +25,8 @@
 #include <signal.h>
 
 enum {
-    STRESS_FILES = 2,
     STRESS_MAX_PINS = 4,
+    STRESS_MAX_AMOUNT = 1000000,
     STRESS_GROWTH_PAGES = 1024, /* what extends add to each file over the whole run */
     STRESS_PROBLEM_BYTES = 2048,
     LATENCY_STEPS = 8, /* buckets to each power of two */
@@ -44,6 +50,10 @@ enum stress_operation {
     STRESS_RENAME,
     STRESS_UNLINK,
     STRESS_VISIT,
+    STRESS_TRANSACT,
+    STRESS_TRANSACT_LARGE,
+    STRESS_MARK,
+    STRESS_AWAIT,
     STRESS_OPERATIONS
 };
 
@@ -53,6 +63,9 @@ enum stress_operation {
 struct ledger_entry {
     AO_t lowest;  /* a version that was acknowledged or seen: the page is never older again */
     AO_t highest; /* set before each commit: the page is never newer */
+    /* The supervisor's, with --logged. */
+    uint64_t unjournalled; /* its version when the journals were empty */
+    uint64_t replayed;     /* ... and after their receipts */
 };
 
 struct stress_file {
@@ -65,6 +78,19 @@ struct stress_file {
     struct ledger_entry *ledger;
 };
 
+enum mark_fate {
+    MARK_NONE,
+    MARK_SAFE,     /* no crash has come since */
+    MARK_IN_DOUBT, /* one has */
+    MARK_LOST      /* ... and has lost some of its commits */
+};
+
+struct kept_mark {
+    AO_t fate; /* MARK_NONE while the rest is written */
+    uint64_t mark;
+    struct horizon horizon;
+};
+
 /* Written by the seat's backend, and by the supervisor only while it is empty. The counts carry on. */
 struct seat {
     _Alignas(64) AO_t pid;
@@ -73,9 +99,11 @@ struct seat {
     AO_t finished; /* it holds nothing, and waits to be dismissed */
     AO_t failed;   /* set before `problem` is written, in case a kill comes between */
     AO_t operations;
+    struct kept_mark kept;
     uint64_t seed;
     uint64_t pages_checked;
     uint64_t transfers;
+    uint64_t retries;
     uint64_t shortages;
     uint64_t steps_cut_short; /* those of others, which it found whole or not begun */
     uint64_t latency[STRESS_OPERATIONS][LATENCY_BUCKETS];
@@ -92,11 +120,18 @@ struct board {
     const char *dir;
     struct settings settings;
     int jobs;
-    bool killing;
+    bool killing, logged;
     AO_t phase;
     AO_t growth_allowed; /* pages; follows the run's progress, so that extends last to its end */
     AO_t crowdings;      /* times that the seats' pins came to more than half the pool */
+    AO_t tickets;        /* drawn by transactions */
+    AO_t latest_mark;
+    AO_t acknowledged_mark;      /* the latest for which pp_await has returned 0 */
+    struct horizon acknowledged; /* raised after each such return */
+    struct ledger_entry *ledger; /* of all the files */
+    size_t ledger_entries;
     struct stress_file files[STRESS_FILES];
+    struct journal journals[JOURNALS];
     struct shelf shelves[SHELVES];
     struct seat seats[];
 };
@@ -143,6 +178,7 @@ uint64_t stress_random(uint64_t *state);
 /* Works in a seat until dismissed, or until something fails. NULL: attach first. Returns an exit code. */
 int stress_backend_main(struct board *board, int seat, pp_backend *backend);
 const char *stress_operation_name(enum stress_operation operation);
+bool stress_operation_is_used(const struct board *board, enum stress_operation operation);
 /* The least latency that falls into `bucket`. */
 uint64_t latency_bucket_ns(unsigned bucket);
 
@@ -150,7 +186,7 @@ uint64_t latency_bucket_ns(unsigned bucket);
 
 /* Pool counters, added up over the rounds. */
 enum {
-    STRESS_COUNTERS = 12
+    STRESS_COUNTERS = 16
 };
 extern const char *const stress_counter_names[STRESS_COUNTERS];
 
@@ -162,10 +198,14 @@ struct stress {
     uint64_t stall_ns;
     struct settings in_force;
 
+    bool has_crashed; /* and the files are not yet verified */
     uint64_t worked_ns;
     uint64_t rounds;
     uint64_t pages_verified; /* from disk */
     uint64_t forked_kills, attached_kills, worker_kills;
+    uint64_t wal_writer_kills; /* among those of workers */
+    uint64_t crashes, crashes_with_loss, starts_killed;
+    uint64_t transactions_verified;
     uint64_t counters[STRESS_COUNTERS];
     unsigned problem_count;
     json_t *problems; /* the first few */
@@ -173,9 +213,25 @@ struct stress {
 
 extern volatile sig_atomic_t stress_interrupted;
 
-/* files.c: these go around the pool, while none runs. */
+struct journal_copy {
+    char *bytes; /* for the caller to free */
+    size_t length;
+};
+
+/* files.c: these go around the pool, while none runs, or one that has only recovered. */
 bool stress_files_create(const struct board *board); /* false with the reason printed */
-void stress_files_verify(struct stress *stress);
+/* Sets the files' and shelves' parts of `found`, and raises `implied` to the horizons of the shelves' steps.
+ */
+void stress_files_verify(struct stress *stress, struct horizon *found, struct horizon *implied);
+struct journal_copy stress_journal_read(struct stress *stress, const struct journal *journal);
+void stress_journal_remove(struct stress *stress, const struct journal *journal);
+
+/* journal.c. Narrows the ledger to what the receipts say, and raises `implied` to their horizons. */
+void journals_replay(struct stress *stress, const struct journal_copy copies[JOURNALS],
+                     struct horizon *implied);
+
+/* verdict.c */
+void stress_verify(struct stress *stress);
 
 /* round.c. False if the pool did not start. */
 bool stress_round(struct stress *stress);

@@ -5,6 +5,7 @@
  * A call that stops halfway gives -ETIMEDOUT. The stress test excuses that if lock_timeout is set, and leaves
  * the step for the next keeper to judge, just as a kill would.
  */
+#include "cli/stress/journal.h"
 #include "pinpool.h"
 
 #include <errno.h>
@@ -21,6 +22,9 @@ WRAP(unlink);
 WRAP(open);
 WRAP(size);
 WRAP(pread);
+WRAP(pin);
+WRAP(append);
+WRAP(await);
 
 /* Opened for reading, and not asked for its size: a visitor's, since an audit does ask. */
 static const pp_file *unmeasured;
@@ -118,4 +122,38 @@ faulty_pread(pp_file *file, void *to, size_t length, uint64_t offset)
     if (copied > 0 && file == unmeasured && has_fault("a visitor reads a foreign byte"))
         ((char *) to)[copied - 1] = '\2';
     return copied;
+}
+
+int
+faulty_pin(pp_file *file, pp_block block, unsigned flags, pp_page *page)
+{
+    return real_pin(file, block, has_fault("a hold keeps nothing") ? flags & ~(unsigned) PP_HOLD : flags,
+                    page);
+}
+
+/* A forged receipt is what a pool would leave that ran or recovered its transactions in another order. */
+int
+faulty_append(pp_file *file, const void *from, size_t length, uint64_t *offset)
+{
+    struct receipt receipt;
+
+    memcpy(&receipt, from, length);
+    if (has_fault("transactions run backwards"))
+        receipt.ticket = ~receipt.ticket;
+    if (has_fault("a commit outlives an earlier one"))
+        receipt.horizon.parts[HORIZON_JOURNALS] += 1 << 20;
+    receipt.is_rolled_back |= has_fault("a rollback leaves its append");
+    receipt.seal = receipt_seal(&receipt) + has_fault("an append is torn");
+    return real_append(file, &receipt, length, offset);
+}
+
+int
+faulty_await(pp_backend *backend, uint64_t mark, unsigned flags)
+{
+    bool is_hasty = has_fault("await does not wait");
+    int status = real_await(backend, mark, is_hasty ? PP_NOWAIT : flags);
+
+    if (status == -ENOTRECOVERABLE && has_fault("await forgets a crash"))
+        return 0;
+    return status == -EAGAIN && is_hasty ? 0 : status;
 }

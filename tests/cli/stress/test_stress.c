@@ -103,6 +103,20 @@ START_TEST(sixteen_pages_survive_kills_in_every_mode)
 }
 END_TEST
 
+START_TEST(logged_transactions_survive_kills_and_crashes)
+{
+    const json_t *report = outcome_json(
+        pinpool_ok("stress", "-D", ".", "--logged", "--kills", "100", "--seed", "7", "--json", "-c",
+                   _i ? "shared_buffers=128kB" : "shared_buffers=2MB", "-c", "max_wal_size=2MB"));
+
+    ck_assert(member_boolean(report, "ok"));
+    ck_assert_int_gt(member_integer(report, "crashes"), 0);
+    ck_assert_int_gt(member_integer(report, "wal_writer_kills"), 0);
+    ck_assert_int_gt(member_integer(report, "transactions_verified"), 0);
+    ck_assert_uint_eq(count_matches("stress-*"), 0);
+}
+END_TEST
+
 START_TEST(a_new_pool_takes_over_when_the_forked_backends_are_used_up)
 {
     const json_t *report = outcome_json(
@@ -298,6 +312,33 @@ START_TEST(a_truncate_rename_or_unlink_that_breaks_a_promise_is_found)
 }
 END_TEST
 
+static const struct {
+    const char *fault, *finding;
+} broken_transactions[] = {
+    {"a hold keeps nothing", ", block "}, /* a wrong page if a backend meets it, or else not serializable */
+    {"transactions run backwards", "not serializable"},
+    {"a commit outlives an earlier one", "not a prefix"},
+    {"a rollback leaves its append", "which was rolled back"},
+    {"an append is torn", "no whole receipt"},
+    {"await does not wait", "lost"},
+    {"await forgets a crash", "though a crash lost"},
+};
+
+START_TEST(a_transaction_or_await_that_breaks_a_promise_is_found)
+{
+    ck_assert_int_eq(setenv("STRESS_FAULT", broken_transactions[_i].fault, 1), 0);
+
+    /* With no room for the shelves' files, few calls sync the log, so a crash has much to lose. */
+    struct running_command command =
+        program_start(ARGUMENTS(build_path("tests/cli/stress/faulty-pinpool"), "stress", "-D", ".",
+                                "--logged", "--kill", "--seed", "1", UNTIL_SIGNALLED, "-c", "max_files=8",
+                                "-c", "max_backends=24", "-c", "shared_buffers=2MB"),
+                      false);
+
+    assert_finds(command_finish(command), broken_transactions[_i].finding);
+}
+END_TEST
+
 START_TEST(a_leaked_pin_is_found)
 {
     struct running_command command =
@@ -345,8 +386,12 @@ test_suite(void)
     Suite *suite = suite_create("stress");
     TCase *passes = test_case(suite, "passes");
     TCase *notices = test_case(suite, "notices");
+    TCase *logged = test_case(suite, "logged");
 
     tcase_add_loop_test(passes, sixteen_pages_survive_kills_in_every_mode, 0, IO_MODES);
+    tcase_add_loop_test(logged, logged_transactions_survive_kills_and_crashes, 0, 2);
+    tcase_add_loop_test(logged, a_transaction_or_await_that_breaks_a_promise_is_found, 0,
+                        sizeof broken_transactions / sizeof *broken_transactions);
     tcase_add_test(passes, a_new_pool_takes_over_when_the_forked_backends_are_used_up);
     tcase_add_test(passes, an_interrupted_run_is_verified_reported_and_cleared_away);
     tcase_add_test(passes, a_run_that_cannot_start_leaves_nothing);
