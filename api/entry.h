@@ -10,7 +10,7 @@
 static inline bool
 entry_is_open(const struct bufmgr *bufmgr)
 {
-    return AO_load(bufmgr->unforked) && lifeline_held(bufmgr->gate);
+    return likely(AO_load(bufmgr->unforked)) && likely(lifeline_held(bufmgr->gate));
 }
 
 static inline int
@@ -71,17 +71,16 @@ enum {
 };
 
 static ALWAYS_INLINE void
-entry_hand_out(struct pp_file *file, pp_block block, buffer_id buffer, unsigned flags, struct handle *handle,
-               pp_page *page)
+entry_hand_out(const struct bufmgr *bufmgr, struct pp_file *file, pp_block block, buffer_id buffer,
+               unsigned flags, struct handle *handle, pp_page *page)
 {
     file->pages_out++;
     handle->file = file;
     handle->buffer = buffer;
     handle->mode = content_mode(flags);
     handle->depth = 1;
-    *page = (pp_page){bufmgr_page(file->bufmgr, buffer),
-                      block,
-                      {(uintptr_t) file->bufmgr, (uintptr_t) handle, handle->serial}};
+    *page = (pp_page){
+        bufmgr_page(bufmgr, buffer), block, {(uintptr_t) bufmgr, (uintptr_t) handle, handle->serial}};
 }
 
 #endif

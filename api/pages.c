@@ -13,6 +13,25 @@ struct held {
     struct handle *handle;
 };
 
+static ALWAYS_INLINE struct held
+held_by(const pp_page *page)
+{
+    /* NOLINTBEGIN(performance-no-int-to-ptr): the public struct is plain words */
+    return (struct held){(struct bufmgr *) page->opaque[PAGE_BUFMGR],
+                         (struct handle *) page->opaque[PAGE_HANDLE]};
+    /* NOLINTEND(performance-no-int-to-ptr) */
+}
+
+/* False if unpack() would fail. */
+static ALWAYS_INLINE bool
+unpack_quickly(const pp_page *page, struct held *held)
+{
+    if (unlikely(!page || !page->opaque[PAGE_BUFMGR]))
+        return false;
+    *held = held_by(page);
+    return likely(entry_is_open(held->bufmgr)) && likely(held->handle->serial == page->opaque[PAGE_SERIAL]);
+}
+
 /* -ESHUTDOWN leaves `held` usable. */
 static ALWAYS_INLINE int
 unpack(const char *function, const pp_page *page, struct held *held)
@@ -20,10 +39,7 @@ unpack(const char *function, const pp_page *page, struct held *held)
     *held = (struct held){0};
     if (unlikely(!page || !page->opaque[PAGE_BUFMGR]))
         return fail_null(function);
-    /* NOLINTBEGIN(performance-no-int-to-ptr): the public struct is plain words */
-    *held = (struct held){(struct bufmgr *) page->opaque[PAGE_BUFMGR],
-                          (struct handle *) page->opaque[PAGE_HANDLE]};
-    /* NOLINTEND(performance-no-int-to-ptr) */
+    *held = held_by(page);
 
     int status = entry_check(held->bufmgr);
 
@@ -98,20 +114,58 @@ pin(pp_file *file, pp_block block, unsigned flags, pp_page *page)
         status = page_acquire(file, block, flags, 0, &buffer);
     }
     if (likely(status == 0))
-        entry_hand_out(file, block, buffer, flags, handle, page);
+        entry_hand_out(self, file, block, buffer, flags, handle, page);
     else
         handle_give_back(&self->handles, handle);
     return status;
 }
 
-int
-pp_pin(pp_file *file, pp_block block, unsigned flags, pp_page *page)
+static NEVER_INLINE int
+pin_any_way(pp_file *file, pp_block block, unsigned flags, pp_page *page)
 {
     int status = pin(file, block, flags, page);
 
     if (unlikely(status < 0) && page)
         *page = (pp_page){0};
     return status;
+}
+
+static NEVER_INLINE int
+let_go_and_pin_any_way(pp_file *file, pp_block block, unsigned flags, pp_page *page, buffer_id buffer)
+{
+    if (content_is_mine(file->bufmgr, buffer))
+        content_unlock_exclusive(file->bufmgr, buffer);
+    footprint_unpin(file->bufmgr, buffer, HOLDS_BOTH);
+    return pin_any_way(file, block, flags, page);
+}
+
+/* A hit. It calls nothing that returns to it, and so has no registers to save. */
+static ALWAYS_INLINE int
+pin_quickly(pp_file *file, pp_block block, unsigned mode, pp_page *page)
+{
+    struct bufmgr *self = file->bufmgr;
+    struct hit hit = {.bufmgr = self, file, block};
+
+    if (unlikely(!entry_is_open(self)) || unlikely(!self->handles.free) || unlikely(!hit_pin(&hit, mode)))
+        return pin_any_way(file, block, mode, page);
+    if (unlikely(mode == PP_EXCLUSIVE && !lwlock_try_exclude(self->member, &hit.descriptor->lock)) ||
+        unlikely(!hit_confirm(&hit, mode == PP_SHARED)))
+        return let_go_and_pin_any_way(file, block, mode, page, hit.buffer);
+    hit_count(&hit, MAX_USAGE);
+    entry_hand_out(self, file, block, hit.buffer, mode, handle_take(&self->handles), page);
+    return 0;
+}
+
+int
+pp_pin(pp_file *file, pp_block block, unsigned flags, pp_page *page)
+{
+    if (likely(file && page)) {
+        if (likely(flags == PP_SHARED))
+            return pin_quickly(file, block, PP_SHARED, page);
+        if (flags == PP_EXCLUSIVE)
+            return pin_quickly(file, block, PP_EXCLUSIVE, page);
+    }
+    return pin_any_way(file, block, flags, page);
 }
 
 int
@@ -127,7 +181,7 @@ pp_retain(const pp_page *page, pp_page *copy)
         (status = pin_buffer(held.bufmgr, held.handle->buffer)) < 0)
         handle_give_back(&held.bufmgr->handles, handle);
     if (status == 0)
-        entry_hand_out(held.handle->file, page->block, held.handle->buffer, 0, handle, copy);
+        entry_hand_out(held.bufmgr, held.handle->file, page->block, held.handle->buffer, 0, handle, copy);
     else
         *copy = (pp_page){0};
     return status;
@@ -213,8 +267,16 @@ pp_unlock(pp_page *page)
     return status;
 }
 
-int
-pp_release(pp_page *page)
+static ALWAYS_INLINE void
+give_back(struct bufmgr *self, struct handle *handle, pp_page *page)
+{
+    handle->file->pages_out--;
+    handle_give_back(&self->handles, handle);
+    *page = (pp_page){0};
+}
+
+static NEVER_INLINE int
+release_any_way(pp_page *page)
 {
     if (unlikely(page && !page->opaque[PAGE_BUFMGR])) {
         *page = (pp_page){0};
@@ -222,7 +284,7 @@ pp_release(pp_page *page)
     }
 
     struct held held;
-    int status = unpack(__func__, page, &held);
+    int status = unpack("pp_release", page, &held);
 
     if (unlikely(status < 0 && status != -ESHUTDOWN))
         return status;
@@ -232,11 +294,32 @@ pp_release(pp_page *page)
 
     if (mode == PP_EXCLUSIVE && unlikely(cancel_open_edit(&held) < 0))
         status = -ECANCELED;
-    held.handle->file->pages_out--;
-    handle_give_back(&held.bufmgr->handles, held.handle);
-    *page = (pp_page){0};
+    give_back(held.bufmgr, held.handle, page);
     page_release(held.bufmgr, buffer, mode);
     return status;
+}
+
+int
+pp_release(pp_page *page)
+{
+    struct held held;
+
+    if (unlikely(!unpack_quickly(page, &held) || held.bufmgr->repeats.count > 0))
+        return release_any_way(page);
+
+    buffer_id buffer = held.handle->buffer;
+
+    if (likely(held.handle->mode != PP_EXCLUSIVE)) {
+        give_back(held.bufmgr, held.handle, page);
+        footprint_unpin(held.bufmgr, buffer, HOLDS_BOTH);
+        return 0;
+    }
+    if (unlikely(edit_is_open(descriptor_of(&held)) ||
+                 !lwlock_try_disown(held.bufmgr->member, &descriptor_of(&held)->lock)))
+        return release_any_way(page);
+    give_back(held.bufmgr, held.handle, page);
+    footprint_unpin(held.bufmgr, buffer, HOLDS_PIN);
+    return 0;
 }
 
 int
@@ -252,14 +335,13 @@ pp_prefetch(pp_file *file, pp_block first, uint32_t count)
     return status;
 }
 
-static inline void
-hand_out_view(const struct bufmgr *self, buffer_id buffer, AO_t version, pp_view *view)
+static inline pp_view
+view_of(const char *bytes, const struct descriptor *descriptor, AO_t version)
 {
-    *view = (pp_view){bufmgr_page(self, buffer),
-                      {(uintptr_t) &bufmgr_descriptor(self, buffer)->version, version}};
+    return (pp_view){bytes, {(uintptr_t) &descriptor->version, version}};
 }
 
-static __attribute__((noinline)) int
+static NEVER_INLINE int
 peek_slowly(pp_file *file, pp_block block, pp_view *view)
 {
     int status = file && view ? entry_check(file->bufmgr) : fail_null("pp_peek");
@@ -272,7 +354,7 @@ peek_slowly(pp_file *file, pp_block block, pp_view *view)
         footprint_pass_through(file->bufmgr, NO_FILE);
     }
     if (status == 0)
-        hand_out_view(file->bufmgr, buffer, version, view);
+        *view = view_of(bufmgr_page(file->bufmgr, buffer), bufmgr_descriptor(file->bufmgr, buffer), version);
     else if (view)
         *view = (pp_view){0};
     return status;
@@ -285,22 +367,19 @@ pp_peek(pp_file *file, pp_block block, pp_view *view)
                  block >= bufmgr_blocks(file->bufmgr, file->entry)))
         return peek_slowly(file, block, view);
 
-    const struct bufmgr *self = file->bufmgr;
+    struct hit hit = {.bufmgr = file->bufmgr};
     page_tag tag = file->first_tag | block;
-    buffer_id buffer = buftable_lookup(&self->table, tag);
 
-    if (unlikely(buffer == NO_BUFFER))
+    if (unlikely(!(hit.descriptor = buftable_find(&hit.bufmgr->table, tag, &hit.buffer))))
         return peek_slowly(file, block, view);
 
     /* The tag again, after the version: by B3, that version is then of this page. */
-    struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
-    AO_t version = word_load(&descriptor->version);
+    AO_t version = word_load(&hit.descriptor->version);
 
-    if (unlikely((version & 1) || word_load(&descriptor->tag) != tag))
+    if (unlikely(version & 1) || unlikely(word_load(&hit.descriptor->tag) != tag))
         return peek_slowly(file, block, view);
-    descriptor_count_use(descriptor, MAX_USAGE);
-    member_count(self->member, COUNT_HITS, 1);
-    hand_out_view(self, buffer, version, view);
+    hit_count(&hit, MAX_USAGE);
+    *view = view_of(bufmgr_page(hit.bufmgr, hit.buffer), hit.descriptor, version);
     return 0;
 }
 
@@ -343,17 +422,14 @@ check_edit(const struct held *held, pp_block block, size_t offset, size_t length
         return misuse(held, "a PP_ZERO page that was rolled back can only be released");
     if (unlikely(offset > usable || length > usable - offset))
         return misuse(held, "the edit runs past the end of the page, or into its checksum");
-    if (unlikely(end > word_load(&file->entry->bytes) ||
-                 (block + 1) << self->page_shift > word_load(&file->entry->limit)))
-        return check_reach(file, block, end);
-    return 0;
+    return page_is_inside(file, block) ? 0 : check_reach(file, block, end);
 }
 
-int
-pp_edit(pp_page *page, size_t offset, size_t length, void **bytes)
+static NEVER_INLINE int
+edit_any_way(pp_page *page, size_t offset, size_t length, void **bytes)
 {
     struct held held;
-    int status = unpack(__func__, bytes ? page : NULL, &held);
+    int status = unpack("pp_edit", bytes ? page : NULL, &held);
 
     if (likely(status == 0) && likely((status = check_edit(&held, page->block, offset, length)) == 0) &&
         likely((status = transaction_keep(held.bufmgr, held.handle->buffer, PP_EXCLUSIVE)) == 0) &&
@@ -362,4 +438,30 @@ pp_edit(pp_page *page, size_t offset, size_t length, void **bytes)
     if (likely(bytes))
         *bytes = status == 0 ? bufmgr_page(held.bufmgr, held.handle->buffer) + offset : NULL;
     return status;
+}
+
+/* Would edit_any_way() find nothing to refuse, to keep or to log? */
+static ALWAYS_INLINE bool
+is_plain_edit(const struct held *held, pp_block block, size_t offset, size_t length)
+{
+    const struct bufmgr *self = held->bufmgr;
+    const struct pp_file *file = held->handle->file;
+    size_t usable = self->page_bytes - (file->flags & PP_CHECKSUM ? PAGE_CHECKSUM_BYTES : 0);
+
+    return likely(!(file->flags & (PP_RDONLY | PP_LOGGED))) && likely(!self->transaction.open) &&
+           likely(held->handle->mode == PP_EXCLUSIVE) && likely(!edit_is_spoiled(descriptor_of(held))) &&
+           likely(offset <= usable) && likely(length <= usable - offset) && page_is_inside(file, block);
+}
+
+int
+pp_edit(pp_page *page, size_t offset, size_t length, void **bytes)
+{
+    struct held held;
+
+    if (unlikely(!bytes) || !unpack_quickly(page, &held) ||
+        !is_plain_edit(&held, page->block, offset, length) ||
+        !edit_is_first_and_fits(held.bufmgr, held.handle->buffer, (uint32_t) length))
+        return edit_any_way(page, offset, length, bytes);
+    *bytes = bufmgr_page(held.bufmgr, held.handle->buffer) + offset;
+    return edit_begin_first(held.bufmgr, held.handle->buffer, (uint32_t) offset, (uint32_t) length);
 }

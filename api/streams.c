@@ -57,7 +57,7 @@ pp_stream_next(pp_stream *stream, pp_page *page, void **extra)
                (status = handle_take_free(&stream->bufmgr->handles, &handle)) == 0))
         status = stream_next(stream, &entry, &data);
     if (likely(status == 1)) {
-        entry_hand_out(stream->file, entry.block, entry.buffer, stream->flags, handle, page);
+        entry_hand_out(stream->bufmgr, stream->file, entry.block, entry.buffer, stream->flags, handle, page);
     } else {
         if (handle)
             handle_give_back(&stream->bufmgr->handles, handle);

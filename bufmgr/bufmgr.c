@@ -60,6 +60,11 @@ bufmgr_join(struct bufmgr *self)
     if (!member_is_backend(self->member))
         return write_join(self);
     self->holder = holder_of(&self->holders, self->member->slot);
+    self->usual_state.bits = BUFFER_VALID | bufmgr_visitor_bits(self);
+    self->usual_state.mask = self->usual_state.bits | OWNER_MASK;
+    self->usual_lock.bits = lwlock_reader_bits(self->member);
+    self->usual_lock.mask = self->usual_lock.bits | OWNER_MASK | LOCK_NEXT;
+    self->hits = &self->member->counters[COUNT_HITS];
     self->region_pins = footprint_region_pins(self, self->member->slot);
     self->commits = &self->wal->own->commits;
     self->log = edit_log_of(self, self->member->slot);
@@ -97,7 +102,7 @@ reclaim_pages(struct bufmgr *self, uint32_t slot)
         struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
         bool owned = lwlock_owner(&descriptor->lock) == slot + 1;
 
-        reclaimed.locks += owned || (word_load(&holder.stripe[buffer]) & holder.share);
+        reclaimed.locks += owned || holder_has(holder, buffer, HOLDS_SHARE);
         reclaimed.pins++;
         if (owned && (word_load(&descriptor->state) & BUFFER_ZEROING))
             word_clear(&descriptor->state, BUFFER_ZEROING | BUFFER_DIRTY);
@@ -105,7 +110,7 @@ reclaim_pages(struct bufmgr *self, uint32_t slot)
         wake_flagged(self->member, &descriptor->lock.word, LOCK_WATCHERS, wait_key_of(WAIT_EDIT, buffer));
         if (word_load(&descriptor->lock.word) & LOCK_SLEEPERS)
             lwlock_pass_on(self->member, &descriptor->lock, wait_key_of(WAIT_CONTENT_LOCK, buffer));
-        lwlock_let_go(self->member, &descriptor->lock, &holder, buffer, holder.pin | holder.share);
+        lwlock_let_go(self->member, &descriptor->lock, holder, buffer, HOLDS_BOTH);
     }
     return reclaimed;
 }

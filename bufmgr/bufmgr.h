@@ -30,6 +30,11 @@ struct transaction {
     uint32_t pages; /* among those */
 };
 
+/* What some of a word's bits should be. */
+struct pattern {
+    AO_t mask, bits;
+};
+
 struct edit_log;
 struct footprint;
 
@@ -39,10 +44,13 @@ struct bufmgr {
     const struct lifeline *gate;
     struct buftable table;
     struct holder holder;
+    struct pattern usual_state; /* valid, with no header lock, and with this backend among the visitors */
+    struct pattern usual_lock;  /* free, and with this backend among the readers */
     char *pages;
     unsigned page_shift;
-    unsigned region_shift; /* these two: see footprint.h */
-    uint32_t *region_pins;
+    uint32_t page_bytes;
+    uint32_t *region_pins; /* see footprint.h */
+    AO_t *hits;            /* its counter */
     struct repeats repeats;
     struct handles handles;
     struct member *member;
@@ -52,7 +60,6 @@ struct bufmgr {
     struct wal *wal;
     uint32_t buffers;
     uint32_t descriptors; /* those of the buffers, and of the files' ends */
-    uint32_t page_bytes;
     struct holders holders;
     struct clock *clock;
     AO_t *quotas;                 /* by backend: see lookahead.h */
@@ -105,6 +112,19 @@ bufmgr_descriptor(const struct bufmgr *self, buffer_id buffer)
     return &self->table.descriptors[buffer];
 }
 
+static inline bool
+pattern_fits(const struct pattern *pattern, const AO_t *word)
+{
+    return (word_load(word) & pattern->mask) == pattern->bits;
+}
+
+/* This backend's, in a state word. */
+static inline AO_t
+bufmgr_visitor_bits(const struct bufmgr *self)
+{
+    return (AO_t) self->member->alone << BUFFER_VISITORS_SHIFT;
+}
+
 static inline buffer_id
 bufmgr_end_of(const struct bufmgr *self, file_id file)
 {
@@ -131,10 +151,30 @@ bufmgr_page(const struct bufmgr *self, buffer_id buffer)
     return self->pages + ((size_t) buffer << self->page_shift);
 }
 
+/* By any slot but `except`. It misses no pin that was confirmed before the caller took the header lock. */
+static inline bool
+bufmgr_is_pinned_by_other(const struct bufmgr *self, buffer_id buffer, uint32_t except)
+{
+    slot_set visitors = state_visitors(word_load(&bufmgr_descriptor(self, buffer)->state));
+
+    if (visitors == self->member->alone && visitors)
+        return except != self->member->slot && holder_has(self->holder, buffer, HOLDS_PIN);
+    return visitors && holders_any(&self->holders, visitors, buffer, HOLDS_PIN, except);
+}
+
 static inline bool
 bufmgr_is_pinned(const struct bufmgr *self, buffer_id buffer)
 {
-    return holders_any(&self->holders, buffer, HOLDERS_PINS, &(struct holder){0});
+    return bufmgr_is_pinned_by_other(self, buffer, NO_SLOT);
+}
+
+/* By any slot but `except`. */
+static inline bool
+bufmgr_is_shared_by_other(const struct bufmgr *self, buffer_id buffer, uint32_t except)
+{
+    slot_set readers = lwlock_readers(word_load(&bufmgr_descriptor(self, buffer)->lock.word));
+
+    return holders_any(&self->holders, readers, buffer, HOLDS_SHARE, except);
 }
 
 /* A partial last page counts. */

@@ -66,18 +66,31 @@ buftable_first(const struct buftable *table, uint32_t bucket)
     return AO_int_load_acquire(&table->buckets[bucket]) - 1;
 }
 
-/* The buffer may be replaced at any moment: pin it, and then confirm its tag. */
+/* The buffer may be replaced at any moment: pin it, and then confirm its tag. NULL if there is none. */
+static ALWAYS_INLINE struct descriptor *
+buftable_find(const struct buftable *table, page_tag tag, buffer_id *buffer)
+{
+    uint32_t bucket = buftable_bucket(table, tag);
+
+    for (*buffer = buftable_first(table, bucket); likely(*buffer != NO_BUFFER);) {
+        struct descriptor *descriptor = &table->descriptors[*buffer];
+
+        if (likely(word_load(&descriptor->tag) == tag))
+            return descriptor;
+
+        AO_t link = word_load(&descriptor->link);
+
+        *buffer = likely(link_bucket(link) == bucket) ? link_next(link) : buftable_first(table, bucket);
+    }
+    return NULL;
+}
+
 static inline buffer_id
 buftable_lookup(const struct buftable *table, page_tag tag)
 {
-    uint32_t bucket = buftable_bucket(table, tag);
-    buffer_id buffer = buftable_first(table, bucket);
+    buffer_id buffer;
 
-    while (buffer != NO_BUFFER && word_load(&table->descriptors[buffer].tag) != tag) {
-        AO_t link = word_load(&table->descriptors[buffer].link);
-
-        buffer = likely(link_bucket(link) == bucket) ? link_next(link) : buftable_first(table, bucket);
-    }
+    buftable_find(table, tag, &buffer);
     return buffer;
 }
 

@@ -42,12 +42,11 @@ settle_fresh_page(struct descriptor *descriptor, bool committed)
     state_change(descriptor, committed ? BUFFER_VALID : 0, BUFFER_ZEROING | (committed ? 0 : BUFFER_DIRTY));
 }
 
-/* The version moves before the old bytes are given up (E1). Returns the shadow, or NO_BUFFER. */
-static ALWAYS_INLINE buffer_id
-settle_page(struct bufmgr *self, buffer_id buffer, bool committed)
+/* The version moves before the old bytes are given up (E1). Only the flags of `edits` matter. */
+static ALWAYS_INLINE void
+settle_page(struct bufmgr *self, buffer_id buffer, AO_t edits, bool committed)
 {
     struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
-    AO_t edits = AO_load(&descriptor->edits);
 
     if (!committed && (edits & EDITS_ZEROED))
         word_set(&descriptor->lock.word, LOCK_NOTE);
@@ -56,8 +55,9 @@ settle_page(struct bufmgr *self, buffer_id buffer, bool committed)
     else
         version_settle(descriptor);
     word_store(&descriptor->edits, 0);
+    if (!committed)
+        barrier_full(); /* a commit's swap stands in for this: see is_being_settled() in content.c */
     wake_flagged(self->member, &descriptor->lock.word, LOCK_WATCHERS, wait_key_of(WAIT_EDIT, buffer));
-    return edits & EDITS_IN_SHADOW ? (buffer_id) edits : NO_BUFFER;
 }
 
 static ALWAYS_INLINE void
@@ -74,18 +74,16 @@ settle_own(struct bufmgr *self, bool committed)
     }
     for (uint32_t i = 0; i < edited->count; i++) {
         buffer_id buffer = edited->buffers[i];
+        AO_t edits = AO_load(&bufmgr_descriptor(self, buffer)->edits);
 
         if (unlikely(bufmgr_is_end(self, buffer)))
             continue;
         if (!committed)
-            edit_log_undo_on(self, self->log, AO_load(&bufmgr_descriptor(self, buffer)->edits),
-                             bufmgr_page(self, buffer));
-
-        buffer_id shadow = settle_page(self, buffer, committed);
-
-        if (unlikely(shadow != NO_BUFFER)) {
-            pin_release(self, shadow);
-            evict_note_spare(self, shadow);
+            edit_log_undo_on(self, self->log, edits, bufmgr_page(self, buffer));
+        settle_page(self, buffer, edits, committed);
+        if (unlikely(edits & EDITS_IN_SHADOW)) {
+            pin_release(self, (buffer_id) edits);
+            evict_note_spare(self, (buffer_id) edits);
         }
     }
     self->edited.count = 0;
@@ -110,8 +108,8 @@ commit_unlogged(struct bufmgr *self)
     return member_fail_closed(self->member);
 }
 
-int
-commit_edits(struct bufmgr *self)
+static NEVER_INLINE int
+commit_any_edits(struct bufmgr *self)
 {
     if (edit_log_is_empty(self->log))
         return 0;
@@ -125,6 +123,29 @@ commit_edits(struct bufmgr *self)
         return status;
     }
     settle_own(self, true);
+    member_count(self->member, COUNT_COMMITS, 1);
+    return 0;
+}
+
+/* The commonest commit is of one unlogged page, which was cached and has no shadow, with no growth. */
+int
+commit_edits(struct bufmgr *self)
+{
+    struct edit_log *log = self->log;
+
+    if (self->edited.count != 1 || self->has_logged_edits || self->grown_files || AO_load(&log->growing))
+        return commit_any_edits(self);
+
+    buffer_id buffer = self->edited.buffers[0];
+    AO_t word = AO_load(self->commits);
+
+    if (unlikely(AO_load(&bufmgr_descriptor(self, buffer)->edits) & (EDITS_FRESH | EDITS_IN_SHADOW)) ||
+        unlikely(word & COMMIT_FROZEN) || unlikely(!lifeline_held(self->gate)) ||
+        unlikely(!word_swap_if(self->commits, word, commit_next(word, 0))))
+        return commit_any_edits(self);
+    settle_page(self, buffer, 0, true);
+    self->edited.count = 0;
+    word_store(&log->top, 0);
     member_count(self->member, COUNT_COMMITS, 1);
     return 0;
 }
@@ -176,7 +197,7 @@ commit_reclaim(struct bufmgr *self, uint32_t slot)
         settle_end(self, end, committed);
     for (buffer_id buffer = 0; (buffer = next_edited(self, slot, buffer)) != NO_BUFFER; buffer++) {
         undone += committed ? 0 : undo_for_dead(self, log, buffer);
-        settle_page(self, buffer, committed);
+        settle_page(self, buffer, word_load(&bufmgr_descriptor(self, buffer)->edits), committed);
     }
     word_store(&log->top, 0);
     return undone;

@@ -1,6 +1,12 @@
 /* content.c - locks on a pinned page's bytes. */
 #include "bufmgr/content.h"
 
+#include "bufmgr/edit_log.h"
+
+enum {
+    SETTLING_MS = 1
+};
+
 static uint64_t
 deadline_for(const struct bufmgr *self, unsigned flags)
 {
@@ -22,20 +28,14 @@ explain(const struct bufmgr *self, buffer_id buffer, int status)
 static int
 exclude(struct bufmgr *self, buffer_id buffer, uint64_t deadline)
 {
-    return lwlock_exclude(self->member, &bufmgr_descriptor(self, buffer)->lock, &self->holders, &self->holder,
-                          buffer, deadline);
-}
-
-int
-content_finish_exclusive(struct bufmgr *self, buffer_id buffer, unsigned flags)
-{
-    return explain(self, buffer, exclude(self, buffer, deadline_for(self, flags)));
+    return lwlock_exclude(self->member, &bufmgr_descriptor(self, buffer)->lock, &self->holders, buffer,
+                          deadline);
 }
 
 static bool
 others_pin(const struct bufmgr *self, buffer_id buffer)
 {
-    return holders_any(&self->holders, buffer, HOLDERS_PINS, &self->holder);
+    return bufmgr_is_pinned_by_other(self, buffer, self->member->slot);
 }
 
 /*
@@ -109,10 +109,10 @@ acquire(struct bufmgr *self, buffer_id buffer, unsigned flags)
     if (flags & PP_EXCLUSIVE)
         return mine ? 0 : exclude(self, buffer, deadline_for(self, flags));
     if (!mine && !sharing)
-        return lwlock_share(self->member, &bufmgr_descriptor(self, buffer)->lock, &self->holder, buffer,
+        return lwlock_share(self->member, &bufmgr_descriptor(self, buffer)->lock, self->holder, buffer,
                             deadline_for(self, flags));
     if (!sharing)
-        word_set(&self->holder.stripe[buffer], self->holder.share);
+        lwlock_share_own(self->member, &bufmgr_descriptor(self, buffer)->lock, self->holder, buffer);
     return 0;
 }
 
@@ -146,8 +146,21 @@ content_unlock_shared(struct bufmgr *self, buffer_id buffer)
     struct repeat *repeat = repeats_find(&self->repeats, buffer);
 
     if (!repeat || --repeat->shares == 0)
-        lwlock_let_go(self->member, &bufmgr_descriptor(self, buffer)->lock, &self->holder, buffer,
-                      self->holder.share);
+        lwlock_let_go(self->member, &bufmgr_descriptor(self, buffer)->lock, self->holder, buffer,
+                      HOLDS_SHARE);
+}
+
+/*
+ * A commit looks for watchers after its swap, but settles its pages with no further barrier. So a watcher
+ * that comes after the swap may be missed, and must look again by itself. It asks this before it asks whether
+ * to wait at all.
+ */
+static bool
+is_being_settled(const struct bufmgr *self, buffer_id buffer)
+{
+    uint32_t owner = lwlock_owner(&bufmgr_descriptor(self, buffer)->lock);
+
+    return owner && edit_log_is_committed(self, edit_log_of(self, owner - 1));
 }
 
 static int
@@ -159,8 +172,13 @@ watch(struct bufmgr *self, buffer_id buffer, unsigned flags, content_test_fn *is
     int status = 0;
 
     waiter.wanted |= mode;
-    while (status == 0 && is_busy(self, buffer))
+    while (status == 0) {
+        if (is_being_settled(self, buffer))
+            waiter.look_again_at = clock_after_ms(SETTLING_MS);
+        if (!is_busy(self, buffer))
+            break;
         status = deadline == NO_WAITING ? -EAGAIN : wait_step(&waiter, lock, LOCK_WATCHERS);
+    }
     wait_end(&waiter);
     return explain(self, buffer, status);
 }

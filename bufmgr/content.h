@@ -10,7 +10,6 @@
 #include "bufmgr/bufmgr.h"
 
 int content_lock_slowly(struct bufmgr *self, buffer_id buffer, unsigned flags);
-int content_finish_exclusive(struct bufmgr *self, buffer_id buffer, unsigned flags);
 /* Changes the lock of a pin that has one in the mode `held`, to PP_EXCLUSIVE or PP_CLEANUP. */
 int content_upgrade(struct bufmgr *self, buffer_id buffer, unsigned held, unsigned flags);
 void content_unlock_shared(struct bufmgr *self, buffer_id buffer);
@@ -37,7 +36,7 @@ content_is_mine(const struct bufmgr *self, buffer_id buffer)
 static inline bool
 content_is_shared_by_me(const struct bufmgr *self, buffer_id buffer)
 {
-    return AO_load(&self->holder.stripe[buffer]) & self->holder.share;
+    return holder_has(self->holder, buffer, HOLDS_SHARE);
 }
 
 static inline void
@@ -64,11 +63,8 @@ static ALWAYS_INLINE int
 content_lock(struct bufmgr *self, buffer_id buffer, unsigned flags)
 {
     if (!(flags & PP_EXCLUSIVE) || repeats_find(&self->repeats, buffer) ||
-        !lwlock_try_own(self->member, &bufmgr_descriptor(self, buffer)->lock))
+        !lwlock_try_exclude(self->member, &bufmgr_descriptor(self, buffer)->lock))
         return content_lock_slowly(self, buffer, flags);
-    if (unlikely(holders_any(&self->holders, buffer, HOLDERS_SHARES, &(struct holder){0}) ||
-                 !content_is_mine(self, buffer)))
-        return content_finish_exclusive(self, buffer, flags);
     return 0;
 }
 

@@ -28,7 +28,7 @@ length_in_page(const struct bufmgr *self, const struct span *span)
 }
 
 /* Releases the page. The size is read under its lock, so it agrees with the bytes. */
-static int
+static ALWAYS_INLINE int
 copy_page_out(struct pp_file *file, buffer_id buffer, struct span *span, char **to)
 {
     struct bufmgr *self = file->bufmgr;
@@ -135,7 +135,9 @@ open_edit(struct pp_file *file, const struct span *span, buffer_id *buffer)
     if (length == self->page_bytes)
         return page_acquire_blank(file, block, PP_EXCLUSIVE, PIN_PAST_END, buffer);
 
-    int status = page_acquire_and_keep(file, block, PP_EXCLUSIVE, PIN_PAST_END, buffer);
+    int status = self->transaction.open
+                     ? page_acquire_and_keep(file, block, PP_EXCLUSIVE, PIN_PAST_END, buffer)
+                     : page_acquire(file, block, PP_EXCLUSIVE, PIN_PAST_END, buffer);
 
     if (status == 0 && ((status = redo_prepare(file, *buffer)) < 0 ||
                         (status = edit_begin(self, *buffer, offset_in_page(self, span), length)) < 0))
@@ -182,7 +184,7 @@ begin_segment_early(struct pp_file *file)
     footprint_pass_through(self, passing);
 }
 
-static int
+static ALWAYS_INLINE int
 copy_span_in(struct pp_file *file, const char *from, size_t length, uint64_t offset)
 {
     int status = 0;
@@ -201,10 +203,14 @@ copy_in(struct pp_file *file, const char *from, size_t length, uint64_t offset)
 
     if (offset > LARGEST_FILE_BYTES || length > LARGEST_FILE_BYTES - offset)
         return fail_os(EFBIG, "cannot write to %s", open_file_name(file));
+    if (length == 0)
+        return 0;
 
-    int status = length > 0 ? page_check_limit(file, offset + length) : 0;
+    int status = page_is_inside(file, (offset + length - 1) >> self->page_shift)
+                     ? 0
+                     : page_check_limit(file, offset + length);
 
-    if (status < 0 || length == 0)
+    if (status < 0)
         return status;
     if (self->transaction.open) {
         status = offset + length > open_file_bytes(file) ? file_end_keep(file, PP_EXCLUSIVE) : 0;

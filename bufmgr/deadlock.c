@@ -34,7 +34,7 @@ slot_at(const struct bufmgr *self, uint32_t slot)
 }
 
 static uint32_t
-list_holders(const struct bufmgr *self, uint32_t waiter, buffer_id buffer, AO_t kinds, uint16_t *blockers)
+list_holders(const struct bufmgr *self, uint32_t waiter, buffer_id buffer, unsigned kinds, uint16_t *blockers)
 {
     uint32_t count = 0;
 
@@ -64,14 +64,14 @@ deadlock_find_blockers(const struct bufmgr *self, uint32_t slot, uint16_t blocke
     if (!wait_is_for_page(wanted))
         return 0;
     if (wait_key_kind(wanted) == WAIT_PINS)
-        return list_holders(self, slot, buffer, HOLDERS_PINS, blockers);
+        return list_holders(self, slot, buffer, HOLDS_PIN, blockers);
 
     const struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
     AO_t word = word_load(&descriptor->lock.word);
     uint32_t owner = word & OWNER_MASK;
 
     if (owner == slot + 1)
-        return list_holders(self, slot, buffer, HOLDERS_SHARES, blockers);
+        return list_holders(self, slot, buffer, HOLDS_SHARE, blockers);
     if (has_clear_way(descriptor, word, wanted))
         return 0;
     blockers[0] = (uint16_t) (owner - 1);

@@ -20,20 +20,30 @@ typedef uint64_t page_tag;
 
 #define NO_BUFFER UINT32_MAX
 
-/* The state word. Its low bits are the header spinlock, which is held only to take a tag away. */
+/*
+ * The state word. Its low bits are the header spinlock, which is held only to take a tag away. Above the
+ * flags are its visitors: the set of those who have pinned the page since it came (shmem/holders.h).
+ */
 enum {
     BUFFER_VALID = 1 << OWNER_BITS,
     BUFFER_DIRTY = BUFFER_VALID << 1,
-    BUFFER_READING = BUFFER_VALID << 2, /* these two are claims of the handle in the upper half */
+    BUFFER_READING = BUFFER_VALID << 2, /* these two are claims of the handle in the top bits */
     BUFFER_WRITING = BUFFER_VALID << 3,
     BUFFER_ZEROING = BUFFER_VALID << 4, /* not valid, and its lock's owner is filling it: do not read it */
     BUFFER_COPIED = BUFFER_VALID << 5,  /* unchanged since the write in flight took its copy */
     BUFFER_COPY_WANTED = BUFFER_VALID << 6, /* edits keep spoiling that copy: the next one should pause */
     BUFFER_LENT = BUFFER_VALID << 7,        /* the WAL writer may read it, until its stamp is durable */
     BUFFER_IO = BUFFER_READING | BUFFER_WRITING,
-    BUFFER_HANDLE_SHIFT = 32,
+    BUFFER_VISITORS_SHIFT = OWNER_BITS + 8,
+    BUFFER_HANDLE_SHIFT = BUFFER_VISITORS_SHIFT + SLOT_SET_BITS,
     MAX_USAGE = 5,
 };
+
+#define BUFFER_VISITORS ((AO_t) SLOT_SET_ALL << BUFFER_VISITORS_SHIFT)
+#define BUFFER_HANDLE (~(AO_t) 0 << BUFFER_HANDLE_SHIFT)
+
+_Static_assert((MAX_BACKENDS + MAX_OWN_SLOTS) * (MAX_IO_CONCURRENCY + 1) <= 1 << (64 - BUFFER_HANDLE_SHIFT),
+               "every I/O handle's index must fit in the state word");
 
 struct descriptor {
     /* Set by a buffer's only pinner under the partition lock; cleared under the header lock. */
@@ -86,7 +96,13 @@ state_with_io(AO_t state, AO_t kind, uint32_t handle)
 static inline AO_t
 state_without_io(AO_t state)
 {
-    return (uint32_t) state & ~(AO_t) (BUFFER_IO | BUFFER_COPIED | BUFFER_COPY_WANTED);
+    return state & ~(BUFFER_HANDLE | BUFFER_IO | BUFFER_COPIED | BUFFER_COPY_WANTED);
+}
+
+static inline slot_set
+state_visitors(AO_t state)
+{
+    return (slot_set) (state >> BUFFER_VISITORS_SHIFT) & SLOT_SET_ALL;
 }
 
 static inline void
@@ -112,15 +128,19 @@ version_unsettle(struct descriptor *descriptor)
 static inline void
 version_settle(struct descriptor *descriptor)
 {
-    if (word_load(&descriptor->version) & 1)
-        word_add(&descriptor->version, 1);
+    AO_t version = AO_load(&descriptor->version);
+
+    word_store(&descriptor->version, version + (version & 1));
+    barrier_write();
 }
 
 /* Under the header lock. In this order no view outlives the page's place in the table. */
 static inline void
 descriptor_forget_page(struct descriptor *descriptor)
 {
-    word_clear(&descriptor->state, BUFFER_VALID | BUFFER_DIRTY | BUFFER_LENT);
+    word_clear(&descriptor->state, BUFFER_VALID | BUFFER_DIRTY | BUFFER_LENT | BUFFER_VISITORS);
+    if (word_load(&descriptor->lock.word) & LOCK_READERS)
+        word_clear(&descriptor->lock.word, LOCK_READERS);
     version_unsettle(descriptor);
     word_store(&descriptor->stamp, 0);
     word_store(&descriptor->tag, 0);

@@ -95,7 +95,7 @@ await_unused(struct bufmgr *self, struct call *call, const struct walk *walk)
     for (unsigned rounds = 0; status == 0; spin_delay(&rounds)) {
         bool pinned = bufmgr_is_end(self, walk->buffer)
                           ? file_end_is_locked(self, bufmgr_file_of(self, walk->buffer))
-                          : bufmgr_is_pinned(self, walk->buffer);
+                          : footprint_has_pin(self, walk->buffer);
         bool locked = word_load(&bufmgr_descriptor(self, walk->buffer)->state) & OWNER_MASK;
         aio_ref io = bufmgr_io_of(self, walk->buffer);
 

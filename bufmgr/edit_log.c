@@ -21,12 +21,6 @@ edit_log_layout(struct bufmgr *self, struct layout *layout)
     self->edit_logs = layout_region(layout, self->member->max_backends, edit_log_stride(self));
 }
 
-static uint32_t
-record_bytes(uint32_t length)
-{
-    return (uint32_t) (sizeof(struct edit_record) + round_up(length, sizeof(uint64_t)));
-}
-
 /* ---- Opening ---- */
 
 /* Opens the log if it is empty. Returns where the next record was to go, before `bytes` were added. */
@@ -41,19 +35,13 @@ take_room(const struct bufmgr *self, uint32_t bytes)
     return edit_log_used(top);
 }
 
-static inline bool
-has_room(const struct bufmgr *self, uint32_t length)
-{
-    return edit_log_used(AO_load(&self->log->top)) + record_bytes(length) <= self->edit_log_bytes;
-}
-
 /* Returns the page's new `edits`. `newest` is NULL for its first record. */
 static ALWAYS_INLINE AO_t
 add_record(struct bufmgr *self, buffer_id buffer, const struct edit_record *newest, uint32_t offset,
            uint32_t length)
 {
     struct edit_log *log = self->log;
-    uint32_t at = take_room(self, record_bytes(length));
+    uint32_t at = take_room(self, edit_record_bytes(length));
     uint16_t first = (uint16_t) offset;
     uint16_t last = (uint16_t) (offset + length - 1);
     struct edit_record record = {.count = 1, first, last, first, last};
@@ -111,9 +99,9 @@ save_old_bytes(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t 
     if (is_covered(self->log, newest, offset, offset + length - 1))
         return 0;
     if (self->transaction.open &&
-        (!has_room(self, length) || (newest && newest->count == MOST_RECORDS_OF_A_PAGE)))
+        (!edit_log_has_room(self, length) || (newest && newest->count == MOST_RECORDS_OF_A_PAGE)))
         return add_shadow(self, buffer, edits);
-    if (!has_room(self, length))
+    if (!edit_log_has_room(self, length))
         return fail_buffer(
             self, buffer, E2BIG,
             "the open edits fill edit_log_size; commit, or use pp_begin, which borrows the room it needs");
@@ -159,8 +147,8 @@ open_page(struct bufmgr *self, buffer_id buffer, AO_t edits)
         edit_mark_dirty(self, buffer);
 }
 
-static int
-begin_slowly(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t length)
+int
+edit_begin_slowly(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t length)
 {
     struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
     AO_t edits = AO_load(&descriptor->edits);
@@ -185,11 +173,8 @@ begin_slowly(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t le
 }
 
 int
-edit_begin(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t length)
+edit_begin_first(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t length)
 {
-    if (unlikely(edit_is_open(bufmgr_descriptor(self, buffer)) || length == 0 || !has_room(self, length) ||
-                 self->edited.count == self->edited.capacity))
-        return begin_slowly(self, buffer, offset, length);
     open_page(self, buffer, add_record(self, buffer, NULL, offset, length));
     return 0;
 }
@@ -275,7 +260,7 @@ edit_log_undo_on(const struct bufmgr *self, const struct edit_log *log, AO_t edi
         uint32_t length = record.last + 1U - record.first;
 
         if (record.first > record.last || record.last >= self->page_bytes ||
-            at + record_bytes(length) > self->edit_log_bytes)
+            at + edit_record_bytes(length) > self->edit_log_bytes)
             return;
         memcpy(page + record.first, log->records + at + sizeof record, length);
         if (record.count <= 1 || record.previous >= at || record.previous % sizeof(uint64_t))
@@ -323,7 +308,7 @@ edit_log_committed_size(const struct bufmgr *self, file_id file)
     if (bufmgr_is_pinned(self, end)) {
         pending = committed_under_lock(self, bufmgr_descriptor(self, end));
         for (uint32_t slot = 0; slot < word_load(&self->member->roster->slots_used); slot++)
-            if (holders_include(&self->holders, end, HOLDERS_PINS, slot))
+            if (holders_include(&self->holders, end, HOLDS_PIN, slot))
                 pending = max_u64(pending, committed_without_lock(self, edit_log_of(self, slot), file));
     }
     return max_u64(pending, word_load(&self->storage->files[file].bytes));

@@ -76,6 +76,18 @@ edit_log_used(AO_t top)
     return (uint32_t) (top & (EDIT_LOG_OPEN - 1));
 }
 
+static inline uint32_t
+edit_record_bytes(uint32_t length)
+{
+    return (uint32_t) (sizeof(struct edit_record) + round_up(length, sizeof(uint64_t)));
+}
+
+static inline bool
+edit_log_has_room(const struct bufmgr *self, uint32_t length)
+{
+    return edit_log_used(AO_load(&self->log->top)) + edit_record_bytes(length) <= self->edit_log_bytes;
+}
+
 static inline bool
 edit_log_is_empty(const struct edit_log *log)
 {
@@ -84,7 +96,9 @@ edit_log_is_empty(const struct edit_log *log)
 
 /* These need the exclusive lock of the page, or of the file's end. */
 
-int edit_begin(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t length);
+int edit_begin_slowly(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t length);
+/* Once edit_is_first_and_fits() has said so. It gives 0. */
+int edit_begin_first(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t length);
 /* An edit of the whole page that does not need its contents. 1 if the page must be waited for first. */
 int edit_begin_whole(struct bufmgr *self, buffer_id buffer, bool spoil_on_rollback);
 /* The commit will also raise the file's size to `bytes`. */
@@ -104,6 +118,20 @@ static inline bool
 edit_is_open(const struct descriptor *descriptor)
 {
     return AO_load(&descriptor->edits);
+}
+
+static inline bool
+edit_is_first_and_fits(const struct bufmgr *self, buffer_id buffer, uint32_t length)
+{
+    return likely(!edit_is_open(bufmgr_descriptor(self, buffer))) && likely(length > 0) &&
+           likely(edit_log_has_room(self, length)) && likely(self->edited.count < self->edited.capacity);
+}
+
+static inline int
+edit_begin(struct bufmgr *self, buffer_id buffer, uint32_t offset, uint32_t length)
+{
+    return edit_is_first_and_fits(self, buffer, length) ? edit_begin_first(self, buffer, offset, length)
+                                                        : edit_begin_slowly(self, buffer, offset, length);
 }
 
 /* For anyone. The owner of the log may be changing it meanwhile, so check the page's version afterwards. */

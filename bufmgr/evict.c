@@ -70,7 +70,7 @@ take_if_unused(struct bufmgr *self, buffer_id buffer, struct chain_place place)
     descriptor_forget_page(descriptor);
     buftable_cut(&self->table, place, buffer);
     AO_store(&descriptor->usage, 0);
-    footprint_pin(self, buffer, self->holder.pin);
+    footprint_pin(self, buffer);
     return true;
 }
 

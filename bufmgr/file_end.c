@@ -22,17 +22,16 @@ file_end_is_locked(const struct bufmgr *self, file_id file)
 {
     buffer_id end = bufmgr_end_of(self, file);
 
-    return lwlock_owner(&bufmgr_descriptor(self, end)->lock) ||
-           holders_any(&self->holders, end, HOLDERS_SHARES, &(struct holder){0});
+    return lwlock_owner(&bufmgr_descriptor(self, end)->lock) || bufmgr_is_shared_by_other(self, end, NO_SLOT);
 }
 
 static bool
 is_growing_unlocked(const struct bufmgr *self, buffer_id end)
 {
-    if (likely(!holders_any(&self->holders, end, HOLDERS_PINS, &self->holder)))
+    if (likely(!bufmgr_is_pinned_by_other(self, end, self->member->slot)))
         return false;
     for (uint32_t slot = 0; slot < word_load(&self->member->roster->slots_used); slot++)
-        if (holders_include(&self->holders, end, HOLDERS_PINS, slot) &&
+        if (holders_include(&self->holders, end, HOLDS_PIN, slot) &&
             word_load(&edit_log_of(self, slot)->growing) == bufmgr_file_of(self, end) + 1)
             return true;
     return false;
@@ -101,13 +100,13 @@ file_end_grow_and_commit(struct pp_file *file, uint64_t bytes)
 
     word_store(&self->log->growing_to, bytes);
     word_store(&self->log->growing, file->id + 1);
-    footprint_pin(self, end, self->holder.pin);
+    footprint_pin(self, end);
 
     bool is_free = !file_end_is_locked(self, file->id);
     int status = is_free ? commit_edits(self) : 0;
 
     word_store(&self->log->growing, 0);
-    footprint_unpin(self, end, self->holder.pin);
+    footprint_unpin(self, end, HOLDS_PIN);
     wake_flagged(self->member, &bufmgr_descriptor(self, end)->lock.word, LOCK_WATCHERS,
                  wait_key_of(WAIT_EDIT, end));
     return is_free ? status : lock_grow_and_commit(file, bytes);
@@ -155,9 +154,8 @@ file_end_check_free(const struct bufmgr *self, const struct call *call)
     buffer_id end = bufmgr_end_of(self, call->file);
     uint32_t caller = aio_owner(self->aio, aio_index(call->ref));
     uint32_t owner = lwlock_owner(&bufmgr_descriptor(self, end)->lock);
-    struct holder holder = holder_of(&self->holders, caller);
 
-    if (owner == caller + 1 || (!owner && !holders_any(&self->holders, end, HOLDERS_SHARES, &holder)))
+    if (owner == caller + 1 || (!owner && !bufmgr_is_shared_by_other(self, end, caller)))
         return 0;
     return fail(ETXTBSY, "another backend holds the end of %s", storage_name(self->storage, call->file));
 }

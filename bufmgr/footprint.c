@@ -5,15 +5,10 @@
 
 #include <string.h>
 
-enum {
-    SMALLEST_REGION_SHIFT = 6,
-    MOST_REGIONS = 1024
-};
-
 static uint32_t
 regions(const struct bufmgr *self)
 {
-    return ((self->descriptors - 1) >> self->region_shift) + 1;
+    return (uint32_t) divide_up(self->descriptors, REGION_BUFFERS);
 }
 
 static size_t
@@ -25,8 +20,6 @@ stride(const struct bufmgr *self)
 void
 footprint_layout(struct bufmgr *self, struct layout *layout)
 {
-    for (self->region_shift = SMALLEST_REGION_SHIFT; regions(self) > MOST_REGIONS;)
-        self->region_shift++;
     self->footprints = layout_region(layout, self->member->slot_count, sizeof *self->footprints);
     self->all_region_pins =
         layout_region(layout, self->member->max_backends, stride(self) * sizeof(uint32_t));
@@ -45,9 +38,11 @@ footprint_next_pin(const struct bufmgr *self, uint32_t slot, buffer_id first)
     struct holder holder = holder_of(&self->holders, slot);
 
     for (buffer_id buffer = first; buffer < self->descriptors; buffer++) {
-        if (!pins[buffer >> self->region_shift])
-            buffer |= (1U << self->region_shift) - 1;
-        else if (word_load(&holder.stripe[buffer]) & holder.pin)
+        if (!pins[buffer / REGION_BUFFERS])
+            buffer |= REGION_BUFFERS - 1;
+        else if (!word_load(holder_word(holder, buffer)))
+            buffer |= OBJECTS_IN_WORD - 1;
+        else if (holder_has(holder, buffer, HOLDS_PIN))
             return buffer;
     }
     return NO_BUFFER;
@@ -79,8 +74,17 @@ pins_for_long(const struct bufmgr *self, uint32_t slot, buffer_id buffer, file_i
         wait_is_for_page(wanted) && (buffer_id) wanted != buffer && !bufmgr_is_end(self, (buffer_id) wanted);
 
     return ((file_id) mark - 1 != file || waits_elsewhere) &&
-           holders_include(&self->holders, buffer, HOLDERS_PINS, slot) && word_load(passing) == mark &&
+           holders_include(&self->holders, buffer, HOLDS_PIN, slot) && word_load(passing) == mark &&
            word_load(&self->member->slots[slot].wanted) == wanted;
+}
+
+bool
+footprint_has_pin(const struct bufmgr *self, buffer_id buffer)
+{
+    for (uint32_t slot = 0; slot < word_load(&self->member->roster->slots_used); slot++)
+        if (holders_include(&self->holders, buffer, HOLDS_PIN, slot))
+            return true;
+    return false;
 }
 
 bool

@@ -13,6 +13,10 @@
 
 #include "bufmgr/bufmgr.h"
 
+enum {
+    REGION_BUFFERS = 512
+};
+
 struct footprint {
     alignas(CACHE_LINE) AO_t header; /* the buffer whose header lock it last went for */
     /* A count of its changes, above the file + 1 whose pages the present call pins and will release; or 0. */
@@ -31,19 +35,42 @@ void footprint_reclaim(const struct bufmgr *self, uint32_t slot);
 /* Does any backend pin the buffer other than in passing? */
 bool footprint_has_lasting_pin(const struct bufmgr *self, buffer_id buffer, file_id file);
 
-/* Sets the pin bit, and maybe the share bit, with a full barrier. */
-static inline void
-footprint_pin(const struct bufmgr *self, buffer_id buffer, AO_t bits)
+/* Does any backend pin it, even one that is not among its visitors yet? */
+bool footprint_has_pin(const struct bufmgr *self, buffer_id buffer);
+
+static inline uint32_t *
+footprint_region_of(const struct bufmgr *self, buffer_id buffer)
 {
-    self->region_pins[buffer >> self->region_shift]++;
-    word_set(&self->holder.stripe[buffer], bits);
+    return &self->region_pins[buffer / REGION_BUFFERS];
 }
 
 static inline void
-footprint_unpin(const struct bufmgr *self, buffer_id buffer, AO_t bits)
+footprint_visit(const struct bufmgr *self, buffer_id buffer)
 {
-    lwlock_let_go(self->member, &bufmgr_descriptor(self, buffer)->lock, &self->holder, buffer, bits);
-    self->region_pins[buffer >> self->region_shift]--;
+    AO_t *state = &bufmgr_descriptor(self, buffer)->state;
+
+    if (~word_load(state) & bufmgr_visitor_bits(self))
+        word_set(state, bufmgr_visitor_bits(self));
+}
+
+/* Sets the pin bit and joins the buffer's visitors, with a full barrier. */
+static inline void
+footprint_pin(const struct bufmgr *self, buffer_id buffer)
+{
+    ++*footprint_region_of(self, buffer);
+    holder_take(self->holder, buffer, HOLDS_PIN);
+    footprint_visit(self, buffer);
+}
+
+static inline void
+footprint_unpin(const struct bufmgr *self, buffer_id buffer, unsigned kinds)
+{
+    const struct lwlock *lock = &bufmgr_descriptor(self, buffer)->lock;
+    uint32_t *region = footprint_region_of(self, buffer);
+
+    holder_leave(self->holder, buffer, kinds);
+    --*region;
+    lwlock_note_leaving(self->member, lock, buffer);
 }
 
 /* Comes before each try for a header lock. */

@@ -31,6 +31,16 @@ struct handles {
 int handles_add_block(struct handles *handles);
 void handles_free_all(struct handles *handles);
 
+/* There is a free one. */
+static inline struct handle *
+handle_take(struct handles *handles)
+{
+    struct handle *handle = handles->free;
+
+    handles->free = handle->next_free;
+    return handle;
+}
+
 static inline int
 handle_take_free(struct handles *handles, struct handle **handle)
 {
@@ -38,8 +48,7 @@ handle_take_free(struct handles *handles, struct handle **handle)
 
     if (unlikely(status < 0))
         return status;
-    *handle = handles->free;
-    handles->free = (*handle)->next_free;
+    *handle = handle_take(handles);
     return 0;
 }
 

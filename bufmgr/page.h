@@ -36,7 +36,7 @@ static ALWAYS_INLINE void
 page_release(struct bufmgr *self, buffer_id buffer, unsigned mode)
 {
     if (mode == PP_SHARED && likely(!repeats_find(&self->repeats, buffer))) {
-        footprint_unpin(self, buffer, self->holder.pin | self->holder.share);
+        footprint_unpin(self, buffer, HOLDS_BOTH);
         return;
     }
     content_unlock(self, buffer, mode);
@@ -49,6 +49,15 @@ int page_acquire_and_keep(struct pp_file *file, pp_block block, unsigned flags, 
 /* Pins and locks a page without reading it, and opens an edit of all of it. A transaction keeps it. */
 int page_acquire_blank(struct pp_file *file, pp_block block, unsigned flags, unsigned pin_flags,
                        buffer_id *buffer);
+
+/* Does all of the page lie inside the file, and inside the limit on its length? */
+static inline bool
+page_is_inside(const struct pp_file *file, pp_block block)
+{
+    uint64_t end = (block + 1) << file->bufmgr->page_shift;
+
+    return likely(end <= word_load(&file->entry->bytes)) && likely(end <= word_load(&file->entry->limit));
+}
 
 /* -EFBIG unless a change that ends at `end` can be written, with all that the file has of that page. */
 int page_check_limit(const struct pp_file *file, uint64_t end);

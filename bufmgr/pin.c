@@ -13,7 +13,7 @@ int
 pin_buffer(struct bufmgr *self, buffer_id buffer)
 {
     if (!pin_is_held(self, buffer)) {
-        footprint_pin(self, buffer, self->holder.pin);
+        footprint_pin(self, buffer);
         return 0;
     }
 
@@ -24,13 +24,28 @@ pin_buffer(struct bufmgr *self, buffer_id buffer)
 
         if (status < 0)
             return status;
-        repeat->shares = (AO_load(&self->holder.stripe[buffer]) & self->holder.share) != 0;
+        repeat->shares = holder_has(self->holder, buffer, HOLDS_SHARE);
         repeat->exclusives = lwlock_owner(&bufmgr_descriptor(self, buffer)->lock) == self->member->slot + 1;
     }
     if (repeat->pins == INT32_MAX)
         return fail(EOVERFLOW, "too many pins of one page");
     repeat->pins++;
     return 0;
+}
+
+buffer_id
+hit_confirm_as_newcomer(const struct pp_file *file, pp_block block, buffer_id buffer, bool share)
+{
+    const struct bufmgr *self = file->bufmgr;
+    struct hit hit = {self, file, block, buffer, bufmgr_descriptor(self, buffer)};
+
+    footprint_visit(self, buffer);
+    if (share)
+        lwlock_join_readers(self->member, &hit.descriptor->lock);
+    if (hit_confirm(&hit, share))
+        return buffer;
+    footprint_unpin(self, buffer, HOLDS_BOTH);
+    return NO_BUFFER;
 }
 
 /* Returns with the new buffer pinned, or LOOK_AGAIN if another backend was quicker. */
@@ -74,6 +89,7 @@ confirm(const struct pp_file *file, pp_block block, unsigned flags, buffer_id bu
 {
     const struct bufmgr *self = file->bufmgr;
     const struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+    AO_t visitor = bufmgr_visitor_bits(self);
 
     if (word_load(&file->entry->operation) & HOLD_PINS)
         return LOOK_AGAIN;
@@ -82,7 +98,8 @@ confirm(const struct pp_file *file, pp_block block, unsigned flags, buffer_id bu
 
     if (status < 0)
         return status;
-    return word_load(&descriptor->tag) == (file->first_tag | block) && is_in_file(file, block, flags)
+    return (word_load(&descriptor->state) & (OWNER_MASK | visitor)) == visitor &&
+                   word_load(&descriptor->tag) == (file->first_tag | block) && is_in_file(file, block, flags)
                ? 0
                : LOOK_AGAIN;
 }

@@ -303,7 +303,7 @@ prefetch_buffer(const struct pp_stream *stream, uint64_t position)
     if (guess == NO_BUFFER)
         return;
     __builtin_prefetch(bufmgr_descriptor(self, guess));
-    __builtin_prefetch(&self->holder.stripe[guess], 1);
+    __builtin_prefetch(holder_word(self->holder, guess), 1);
     __builtin_prefetch(bufmgr_page(self, guess));
 }
 

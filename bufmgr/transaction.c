@@ -94,7 +94,7 @@ transaction_keep_slowly(struct bufmgr *self, buffer_id buffer, unsigned mode)
         content_unlock_shared(self, buffer);
     /* The caller's lock may be the exclusive one, and shared memory must show ours before that goes. */
     if (mode == PP_SHARED && !content_is_shared_by_me(self, buffer))
-        word_set(&self->holder.stripe[buffer], self->holder.share);
+        lwlock_share_own(self->member, &bufmgr_descriptor(self, buffer)->lock, self->holder, buffer);
     return 0;
 }
 

@@ -117,21 +117,19 @@ check_holders(const struct pool *pool, buffer_id buffer)
     AO_t lock = word_load(&bufmgr_descriptor(&pool->bufmgr, buffer)->lock.word);
     uint64_t owner = lock & OWNER_MASK;
     uint64_t pin_waiter = (lock & LOCK_PIN_WAITER) >> LOCK_PIN_WAITER_SHIFT;
+    uint64_t slots = max_u64(word_load(&pool->member.roster->slots_used), max_u64(owner, pin_waiter));
 
     if (owner > pool->member.max_backends || pin_waiter > pool->member.max_backends)
         return "its lock names a slot that is no backend's";
-    if (!owner && !pin_waiter && !holders_any(holders, buffer, ~(AO_t) 0, &(struct holder){0}))
-        return NULL;
-    for (uint32_t slot = 0; slot < pool->member.max_backends; slot++) {
-        struct holder holder = holder_of(holders, slot);
-        AO_t bits = word_load(&holder.stripe[buffer]);
+    for (uint32_t slot = 0; slot < slots; slot++) {
+        bool pins = holders_include(holders, buffer, HOLDS_PIN, slot);
 
-        if ((bits & holder.pin) && !owner_is_present(pool, slot + 1))
+        if (pins && !owner_is_present(pool, slot + 1))
             return "a backend that is gone pins it";
-        if ((bits & holder.pin) &&
-            !AO_int_load(&footprint_region_pins(&pool->bufmgr, slot)[buffer >> pool->bufmgr.region_shift]))
+        if (pins && !AO_int_load(&footprint_region_pins(&pool->bufmgr, slot)[buffer / REGION_BUFFERS]))
             return "a backend pins it, but a reclaim would not find that";
-        if (!(bits & holder.pin) && ((bits & holder.share) || owner == slot + 1 || pin_waiter == slot + 1))
+        if (!pins && (holders_include(holders, buffer, HOLDS_SHARE, slot) || owner == slot + 1 ||
+                      pin_waiter == slot + 1))
             return "a backend holds its lock without a pin";
     }
     return NULL;

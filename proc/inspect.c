@@ -130,7 +130,7 @@ inspect_buffer(struct inspector *inspector, uint32_t buffer, struct buffer_info 
     info->exclusive_slot = (int) lwlock_owner(&descriptor->lock) - 1;
     info->pin_count = 0;
     for (uint32_t slot = 0; pinned && slot < slots_used(&inspector->pool); slot++)
-        if (holders_include(&bufmgr->holders, buffer, HOLDERS_PINS, slot))
+        if (holders_include(&bufmgr->holders, buffer, HOLDS_PIN, slot))
             info->pinned_by[info->pin_count++] = (uint16_t) slot;
     return true;
 }
@@ -214,7 +214,7 @@ inspect_process(struct inspector *inspector, uint32_t slot, struct process_info 
     if (role <= ROLE_LEFT || role == ROLE_LAUNCHER || info->pid == 0)
         return false;
     for (buffer_id buffer = 0; info->is_backend && buffer < pool->bufmgr.buffers; buffer++)
-        info->pins += holders_include(&pool->bufmgr.holders, buffer, HOLDERS_PINS, slot);
+        info->pins += holders_include(&pool->bufmgr.holders, buffer, HOLDS_PIN, slot);
     return true;
 }
 

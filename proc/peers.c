@@ -103,7 +103,7 @@ watch_backend(struct peers *self, struct peer *peer, bool hung_up, bool exited)
     free_slot_if_over(self, peer, exited);
 }
 
-/* The lowest, as that keeps the stripes few; but not one whose last occupant left a sync to wait behind. */
+/* The lowest, which keeps slots_used low; but not one whose last occupant left a sync to wait behind. */
 static uint32_t
 choose_slot(const struct aio *aio)
 {

@@ -1,11 +1,14 @@
 /*
- * holders.h - who pins each object, and who holds its lock shared: two bits for each backend.
+ * holders.h - who pins each object, and who holds its lock shared: two bits for each, in an array of each
+ * backend's own. So taking and leaving a hold writes no line that another backend writes. Workers have no
+ * bits.
  *
- * The bits are in words[stripe][object], 32 backends to a word. Neighbouring slots use different stripes,
- * so that readers of one hot page do not share a cache line. Those who ask "does anyone hold it?" read every
- * stripe in use, so four stripes fill up before the next four open. Workers have no bits.
+ * Whoever asks "does anyone hold it?" must know whose arrays to read. So a backend that holds an object is
+ * also in a slot_set that the object keeps, which it joins once and does not leave when it lets go. The set
+ * lies in the word of the lock that the asker takes, and only that lock's owner empties it. So a holder that
+ * sees, in one load, that the lock is free and that it is in the set, will be found by the lock's next owner.
  *
- * Only a backend sets its own bits. It clears them too, or the launcher does once it is dead.
+ * Only a backend writes its own bits, or the launcher does once it is dead.
  */
 #ifndef SHMEM_HOLDERS_H
 #define SHMEM_HOLDERS_H
@@ -13,74 +16,74 @@
 #include "shmem/member.h"
 
 enum {
-    STRIPE_BACKENDS = 32,
-    GROUP_STRIPES = 4,
-    GROUP_BACKENDS = STRIPE_BACKENDS * GROUP_STRIPES
+    HOLDS_PIN = 1,
+    HOLDS_SHARE = 2,
+    HOLDS_BOTH = HOLDS_PIN | HOLDS_SHARE,
+    OBJECTS_IN_WORD = 32
 };
 
-#define HOLDERS_PINS UINT64_C(0x5555555555555555)
-#define HOLDERS_SHARES (HOLDERS_PINS << 1)
+_Static_assert((int) MAX_BACKENDS <= (int) SLOT_SET_SLOTS, "a slot_set must tell all backends apart");
 
 struct holders {
     AO_t *words;
-    uint64_t stride; /* words in a stripe */
-    const AO_t *slots_used;
+    uint64_t stride; /* words for each backend */
+    uint32_t backends;
 };
 
 /* One backend's bits. */
 struct holder {
-    AO_t *stripe;
-    AO_t pin;
-    AO_t share;
+    AO_t *words;
 };
 
-static inline uint32_t
-holders_stripes_for(uint64_t slots)
-{
-    return (uint32_t) (slots / GROUP_BACKENDS * GROUP_STRIPES +
-                       min_u64(slots % GROUP_BACKENDS, GROUP_STRIPES));
-}
+void holders_layout(struct holders *holders, struct layout *layout, const struct member *member,
+                    uint64_t objects);
 
-static inline void
-holders_layout(struct holders *holders, struct layout *layout, const struct member *member, uint64_t objects)
-{
-    /* The extra line keeps one object's words out of one cache set. */
-    holders->stride = round_up(objects, CACHE_LINE / sizeof(AO_t)) + CACHE_LINE / sizeof(AO_t);
-    holders->words =
-        layout_region(layout, holders_stripes_for(member->max_backends) * holders->stride, sizeof(AO_t));
-    holders->slots_used = member->roster ? &member->roster->slots_used : NULL;
-}
+/* Does a backend in the set, other than the one in slot `except`, hold the object in one of these ways? */
+bool holders_any(const struct holders *holders, slot_set set, uint32_t object, unsigned kinds,
+                 uint32_t except);
 
 static inline struct holder
 holder_of(const struct holders *holders, uint32_t slot)
 {
-    uint32_t stripe = slot / GROUP_BACKENDS * GROUP_STRIPES + slot % GROUP_STRIPES;
-    AO_t pin = (AO_t) 1 << slot % GROUP_BACKENDS / GROUP_STRIPES * 2;
+    return (struct holder){holders->words + slot * holders->stride};
+}
 
-    return (struct holder){
-        .stripe = holders->words + stripe * holders->stride, .pin = pin, .share = pin << 1};
+static inline AO_t *
+holder_word(struct holder holder, uint32_t object)
+{
+    return &holder.words[object / OBJECTS_IN_WORD];
+}
+
+static inline AO_t
+holder_bits(uint32_t object, unsigned kinds)
+{
+    return (AO_t) kinds << object * 2 % (OBJECTS_IN_WORD * 2);
 }
 
 static inline bool
-holders_include(const struct holders *holders, uint32_t object, AO_t kinds, uint32_t slot)
+holder_has(struct holder holder, uint32_t object, unsigned kinds)
 {
-    struct holder holder = holder_of(holders, slot);
-
-    return word_load(&holder.stripe[object]) & (holder.pin | holder.share) & kinds;
+    return word_load(holder_word(holder, object)) & holder_bits(object, kinds);
 }
 
-/* Is any of `kinds` set by a backend other than `except`, which is all zeros to except nobody? */
-static inline bool
-holders_any(const struct holders *holders, uint32_t object, AO_t kinds, const struct holder *except)
-{
-    AO_t *stripe = holders->words;
-    AO_t found = 0;
+/* Both are full barriers. */
 
-    for (uint32_t left = holders_stripes_for(word_load(holders->slots_used)); left > 0; left--) {
-        found |= word_load(&stripe[object]) & ~(stripe == except->stripe ? except->pin | except->share : 0);
-        stripe += holders->stride;
-    }
-    return found & kinds;
+static inline void
+holder_take(struct holder holder, uint32_t object, unsigned kinds)
+{
+    word_set(holder_word(holder, object), holder_bits(object, kinds));
+}
+
+static inline void
+holder_leave(struct holder holder, uint32_t object, unsigned kinds)
+{
+    word_clear(holder_word(holder, object), holder_bits(object, kinds));
+}
+
+static inline bool
+holders_include(const struct holders *holders, uint32_t object, unsigned kinds, uint32_t slot)
+{
+    return holder_has(holder_of(holders, slot), object, kinds);
 }
 
 #endif

@@ -267,10 +267,10 @@ lwlock_own(const struct member *self, struct lwlock *lock, wait_key key, uint64_
 }
 
 int
-lwlock_exclude(const struct member *self, struct lwlock *lock, const struct holders *holders,
-               const struct holder *holder, uint32_t object, uint64_t deadline)
+lwlock_exclude(const struct member *self, struct lwlock *lock, const struct holders *holders, uint32_t object,
+               uint64_t deadline)
 {
-    wait_key mode = word_load(&holder->stripe[object]) & holder->share ? WAIT_TO_UPGRADE : 0;
+    wait_key mode = holders_include(holders, object, HOLDS_SHARE, self->slot) ? WAIT_TO_UPGRADE : 0;
     struct request request =
         request_begin(self, lock, wait_key_of(WAIT_CONTENT_LOCK, object) | mode, deadline);
     int status = 0;
@@ -278,7 +278,7 @@ lwlock_exclude(const struct member *self, struct lwlock *lock, const struct hold
     while (status == 0) {
         bool has_word = take_word(&request);
 
-        if (!has_word || holders_any(holders, object, HOLDERS_SHARES, holder))
+        if (!has_word || lwlock_has_other_readers(self, lock, holders, object))
             status = request_step(&request, has_word);
         else if (is_mine(&request, word_load(&lock->word)))
             break;
@@ -287,21 +287,24 @@ lwlock_exclude(const struct member *self, struct lwlock *lock, const struct hold
 }
 
 static bool
-try_share(struct request *request, const struct holder *holder, uint32_t object)
+try_share(struct request *request, struct holder holder, uint32_t object)
 {
+    const struct member *self = request->waiter.member;
     struct lwlock *lock = request->lock;
+    AO_t mine = lwlock_reader_bits(self);
 
     while (!is_taken(request, word_load(&lock->word))) {
-        word_set(&holder->stripe[object], holder->share);
-        if (!lwlock_owner(lock))
+        holder_take(holder, object, HOLDS_SHARE);
+        lwlock_join_readers(self, lock);
+        if ((word_load(&lock->word) & (OWNER_MASK | mine)) == mine)
             return true;
-        lwlock_let_go(request->waiter.member, lock, holder, object, holder->share);
+        lwlock_let_go(self, lock, holder, object, HOLDS_SHARE);
     }
     return false;
 }
 
 int
-lwlock_share(const struct member *self, struct lwlock *lock, const struct holder *holder, uint32_t object,
+lwlock_share(const struct member *self, struct lwlock *lock, struct holder holder, uint32_t object,
              uint64_t deadline)
 {
     struct request request =

@@ -6,6 +6,9 @@
  * them sees the other, and a waiting writer holds off new readers. A reader that upgrades takes the word away
  * from such a writer, which therefore checks that it still has the word after it has seen the last bit go.
  *
+ * The word also has the set of those who have been readers since the last writer (holders.h). It is their
+ * bits that a writer looks at, so one that follows another writer looks at none.
+ *
  * A release wakes the readers and one writer, and whoever runs first gets the lock: handing it to a sleeper
  * would cost a context switch each time. But once the oldest waiter has waited too long, the word names it as
  * next, and others give way. That lapses if it does not come, as it may be stopped.
@@ -31,10 +34,12 @@ enum {
     LOCK_PIN_WAITER = OWNER_MASK << LOCK_PIN_WAITER_SHIFT,
     LOCK_PIN_WAITER_IN_TRANSACTION = 1 << (LOCK_PIN_WAITER_SHIFT + OWNER_BITS),
     LOCK_OF_PIN_WAITER = LOCK_PIN_WAITER | LOCK_PIN_WAITER_IN_TRANSACTION,
-    LOCK_NEXT_SHIFT = 32, /* an owner field. It counts only while that slot shows that it wants this lock. */
+    LOCK_NEXT_SHIFT = 28, /* an owner field. It counts only while that slot shows that it wants this lock. */
+    LOCK_READERS_SHIFT = 64 - SLOT_SET_BITS,
 };
 
 #define LOCK_NEXT ((AO_t) OWNER_MASK << LOCK_NEXT_SHIFT)
+#define LOCK_READERS ((AO_t) SLOT_SET_ALL << LOCK_READERS_SHIFT)
 
 struct lwlock {
     AO_t word;
@@ -53,10 +58,59 @@ lwlock_pin_waiter(AO_t word)
     return (word & LOCK_PIN_WAITER) >> LOCK_PIN_WAITER_SHIFT;
 }
 
-static inline bool
-lwlock_is_free(const struct lwlock *lock)
+static inline slot_set
+lwlock_readers(AO_t word)
 {
-    return !(word_load(&lock->word) & (OWNER_MASK | LOCK_NEXT));
+    return (slot_set) (word >> LOCK_READERS_SHIFT);
+}
+
+static inline AO_t
+lwlock_reader_bits(const struct member *self)
+{
+    return (AO_t) self->alone << LOCK_READERS_SHIFT;
+}
+
+/* Nothing needs writing if this backend has been a reader since the last writer. */
+static inline void
+lwlock_join_readers(const struct member *self, struct lwlock *lock)
+{
+    if (~word_load(&lock->word) & lwlock_reader_bits(self))
+        word_set(&lock->word, lwlock_reader_bits(self));
+}
+
+static inline bool
+lwlock_has_other_readers(const struct member *self, const struct lwlock *lock, const struct holders *holders,
+                         uint32_t object)
+{
+    slot_set readers = lwlock_readers(word_load(&lock->word));
+
+    return (readers & ~self->alone) && holders_any(holders, readers, object, HOLDS_SHARE, self->slot);
+}
+
+/* The whole exclusive lock in one try, if nobody else has wanted the lock since its last writer. */
+static inline bool
+lwlock_try_exclude(const struct member *self, struct lwlock *lock)
+{
+    AO_t quiet = AO_load(&lock->word) & lwlock_reader_bits(self);
+
+    return word_swap_if(&lock->word, quiet, quiet | (self->slot + 1));
+}
+
+/* Undoes that, if still nobody else has wanted it. */
+static inline bool
+lwlock_try_disown(const struct member *self, struct lwlock *lock)
+{
+    AO_t quiet = AO_load(&lock->word) & lwlock_reader_bits(self);
+
+    return word_swap_if(&lock->word, quiet | (self->slot + 1), quiet);
+}
+
+/* Takes the shared lock too, for a backend that has the exclusive one. */
+static inline void
+lwlock_share_own(const struct member *self, struct lwlock *lock, struct holder holder, uint32_t object)
+{
+    holder_take(holder, object, HOLDS_SHARE);
+    lwlock_join_readers(self, lock);
 }
 
 /* Takes the word. That is the whole lock if it has no shared mode. */
@@ -76,34 +130,40 @@ lwlock_try_own(const struct member *self, struct lwlock *lock)
 int lwlock_own(const struct member *self, struct lwlock *lock, wait_key key, uint64_t deadline);
 /* The caller may have the word already, or the shared lock, which it keeps. On failure it loses the word. */
 int lwlock_exclude(const struct member *self, struct lwlock *lock, const struct holders *holders,
-                   const struct holder *holder, uint32_t object, uint64_t deadline);
-int lwlock_share(const struct member *self, struct lwlock *lock, const struct holder *holder, uint32_t object,
+                   uint32_t object, uint64_t deadline);
+int lwlock_share(const struct member *self, struct lwlock *lock, struct holder holder, uint32_t object,
                  uint64_t deadline);
 
 /* Wakes those whose turn it is. */
 void lwlock_pass_on(const struct member *self, struct lwlock *lock, wait_key key);
 
+/* For an owner that has seen the other readers go. */
 static inline void
 lwlock_disown(const struct member *self, struct lwlock *lock, wait_key key)
 {
-    word_clear(&lock->word, LOCK_OF_OWNER);
+    word_clear(&lock->word, LOCK_OF_OWNER | (LOCK_READERS & ~lwlock_reader_bits(self)));
     if (unlikely(word_load(&lock->word) & LOCK_SLEEPERS))
         lwlock_pass_on(self, lock, key);
 }
 
 void lwlock_wake_drainers(const struct member *self, AO_t word, uint32_t object);
 
-/* Clears some of this backend's holder bits, and wakes those who wait for that. */
+/* After a holder has cleared some of its bits: wakes those who wait for that. */
 static inline void
-lwlock_let_go(const struct member *self, const struct lwlock *lock, const struct holder *holder,
-              uint32_t object, AO_t bits)
+lwlock_note_leaving(const struct member *self, const struct lwlock *lock, uint32_t object)
 {
-    word_clear(&holder->stripe[object], bits);
-
     AO_t word = word_load(&lock->word);
 
     if (unlikely(word & (LOCK_DRAINING | LOCK_PIN_WAITER)))
         lwlock_wake_drainers(self, word, object);
+}
+
+static inline void
+lwlock_let_go(const struct member *self, const struct lwlock *lock, struct holder holder, uint32_t object,
+              unsigned kinds)
+{
+    holder_leave(holder, object, kinds);
+    lwlock_note_leaving(self, lock, object);
 }
 
 /* Takes a dead process's name out of the word. The caller wakes the waiters. */

@@ -28,6 +28,7 @@ void
 member_join(struct member *self, uint32_t slot)
 {
     self->slot = slot;
+    self->alone = member_is_backend(self) ? slot_set_of(slot) : 0;
     self->counters = self->slots[slot].counters;
     self->serial = word_load(&self->slots[slot].serial) << OWNER_BITS | slot;
 }

@@ -12,6 +12,7 @@
 #include "shmem/layout.h"
 #include "shmem/lifeline.h"
 #include "shmem/settings.h"
+#include "shmem/slot_set.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,6 +21,8 @@
 
 #define LOG_NAME "pinpool.log"
 #define LOG_OPEN_FLAGS (O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC)
+
+#define NO_SLOT UINT32_MAX
 
 /* A word that names an owner holds its slot + 1 in this many bits, or 0. */
 enum {
@@ -82,6 +85,7 @@ struct member {
     struct roster *roster;
     AO_t *counters; /* this slot's */
     uint32_t slot;
+    slot_set alone; /* the set of this slot, if it is a backend's */
     uint32_t max_backends;
     uint32_t slot_count;
     struct slot *slots;

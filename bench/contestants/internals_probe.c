@@ -65,9 +65,9 @@ probe_lock_shared(void *self, uint32_t key)
     struct bufmgr *bufmgr = self;
     struct lwlock *lock = &bufmgr_descriptor(bufmgr, key)->lock;
 
-    if (lwlock_share(bufmgr->member, lock, &bufmgr->holder, key, NO_DEADLINE) < 0)
+    if (lwlock_share(bufmgr->member, lock, bufmgr->holder, key, NO_DEADLINE) < 0)
         return false;
-    lwlock_let_go(bufmgr->member, lock, &bufmgr->holder, key, bufmgr->holder.share);
+    lwlock_let_go(bufmgr->member, lock, bufmgr->holder, key, HOLDS_SHARE);
     return true;
 }
 

@@ -449,7 +449,7 @@ START_TEST(a_transaction_that_wants_the_end_waits_for_a_write_that_is_growing_th
     uint64_t bytes;
 
     word_store(&writer->log->growing, me.file->id + 1);
-    footprint_pin(writer, end, writer->holder.pin);
+    footprint_pin(writer, end);
     assert_ok(pp_set(me.backend, "lock_timeout", "1ms"));
     must_begin();
     assert_fails(pp_size(me.file, &bytes), ETIMEDOUT, "the end of data");

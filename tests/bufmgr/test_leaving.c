@@ -1,5 +1,6 @@
 /* test_leaving.c - however a backend goes, or misuses its pages, it leaves nothing held; and what that costs.
  */
+#include "bufmgr/footprint.h"
 #include "tests/support/puppet.h"
 #include "tests/support/stepper.h"
 
@@ -233,7 +234,7 @@ forbid(const void *from, const void *to)
 
 enum {
     LARGE_POOL_PAGES = 32768,
-    FIRST_UNTOUCHED = 256
+    FIRST_UNTOUCHED = REGION_BUFFERS
 };
 
 static int
@@ -248,10 +249,10 @@ leave_without_seeing_the_pool(void *arg)
     assert_ok(pp_open(backend, "data", 0, &file));
     assert_ok(word_begin_edit(file, 2, 1, &page));
     forbid(bufmgr_descriptor(bufmgr, FIRST_UNTOUCHED), bufmgr_descriptor(bufmgr, LARGE_POOL_PAGES));
-    for (uint32_t stripe = 0; stripe < GROUP_STRIPES; stripe++) {
-        const AO_t *words = holder_of(&bufmgr->holders, stripe).stripe;
+    for (uint32_t slot = 0; slot < bufmgr->member->max_backends; slot++) {
+        struct holder holder = holder_of(&bufmgr->holders, slot);
 
-        forbid(words + FIRST_UNTOUCHED, words + LARGE_POOL_PAGES);
+        forbid(holder_word(holder, FIRST_UNTOUCHED), holder_word(holder, LARGE_POOL_PAGES));
     }
 
     /* As the launcher would. */

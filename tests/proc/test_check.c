@@ -128,8 +128,9 @@ START_TEST(damage_to_pins_locks_and_slots_is_found)
     struct holder gone = holder_of(&pool->bufmgr.holders, GONE);
     const struct damage damages[] = {
         SET(lock->word, pool->member.max_backends + 1, "a slot that is no backend's"),
-        SET_BITS(gone.stripe[buffer], gone.pin, "a backend that is gone pins it"),
-        SET_BITS(mine.stripe[buffer], mine.share, "without a pin"),
+        SET_BITS(*holder_word(gone, buffer), holder_bits(buffer, HOLDS_PIN),
+                 "a backend that is gone pins it"),
+        SET_BITS(*holder_word(mine, buffer), holder_bits(buffer, HOLDS_SHARE), "without a pin"),
         SET(lock->word, reader_slot(me) + 1, "without a pin"),
         SET(lock->word, (AO_t) (reader_slot(me) + 1) << LOCK_PIN_WAITER_SHIFT, "without a pin"),
         SET(pool->bufmgr.log->top, pool->bufmgr.edit_log_bytes + 1, "edit log overflows"),
@@ -137,6 +138,7 @@ START_TEST(damage_to_pins_locks_and_slots_is_found)
         SET(pool->bufmgr.quotas[GONE], 1, "slot 4: it is free, but"),
     };
 
+    word_raise(&pool->member.roster->slots_used, GONE + 1);
     assert_each_is_found(damages, sizeof damages / sizeof *damages);
 }
 END_TEST
