@@ -8,12 +8,21 @@
 #include <string.h>
 #include <sys/stat.h>
 
+SQLITE_EXTENSION_INIT3
+
 int
 attachment_check(struct attachment *self, int status)
 {
     if (status < 0)
         (void) snprintf(self->message, sizeof self->message, "%s", pp_errmsg());
     return status;
+}
+
+int
+attachment_fail(struct attachment *self, int code, const char *what)
+{
+    (void) snprintf(self->message, sizeof self->message, "%s: %s: %s", self->path, what, strerror(code));
+    return -code;
 }
 
 static void
@@ -195,7 +204,7 @@ open_in_pool(struct attachment *self)
     const char *name = self->path + handles->pool_length + 1;
     char ledger_name[PATH_MAX];
     /* Closing any descriptor of the database would drop this process's SQLite locks. */
-    int status = pp_open(handles->backend, name, self->flags | PP_NO_FD, &handles->database);
+    int status = pp_open(handles->backend, name, PP_RDONLY | PP_NO_FD, &handles->database);
 
     (void) snprintf(ledger_name, sizeof ledger_name, "%s-pool", name);
     if (status == 0)
@@ -285,6 +294,12 @@ attachment_lose(struct attachment *self, ssize_t status)
     return true;
 }
 
+bool
+attachment_wait(const struct attachment *self)
+{
+    return self->busy_handler && self->busy_handler(self->busy_arg);
+}
+
 /* It goes back to the same directory, or a restart would move every connection to a pool further up. */
 int
 attachment_renew(struct attachment *self, bool wait)
@@ -297,8 +312,40 @@ attachment_renew(struct attachment *self, bool wait)
 
         bool stopped = status == -ECONNREFUSED || status == -ESHUTDOWN;
 
-        if (status < 0 && !(stopped && wait && self->busy_handler && self->busy_handler(self->busy_arg)))
+        if (status < 0 && !(stopped && wait && attachment_wait(self)))
             return status;
     }
     return 0;
+}
+
+/* ---- File controls ---- */
+
+static int
+name_vfs_stack(sqlite3_file *disk, char **names)
+{
+    if (disk->pMethods->xFileControl(disk, SQLITE_FCNTL_VFSNAME, (void *) names) != SQLITE_OK)
+        return SQLITE_NOTFOUND;
+    *names = sqlite3_mprintf("pinpool/%z", *names);
+    return *names ? SQLITE_OK : SQLITE_NOMEM;
+}
+
+int
+attachment_control(struct attachment *self, int operation, void *arg)
+{
+    switch (operation) {
+    case SQLITE_FCNTL_BUSYHANDLER: /* two pointers: the function, and its argument */
+        memcpy((void *) &self->busy_handler, arg, sizeof self->busy_handler);
+        self->busy_arg = ((void **) arg)[1];
+        return SQLITE_OK;
+    case SQLITE_FCNTL_SIZE_HINT: /* the unix VFS would resize the file, and the pool not hear of it */
+    case SQLITE_FCNTL_CHUNK_SIZE:
+        return SQLITE_OK;
+    case SQLITE_FCNTL_MMAP_SIZE:
+        *(sqlite3_int64 *) arg = 0;
+        return SQLITE_OK;
+    case SQLITE_FCNTL_VFSNAME:
+        return name_vfs_stack(self->disk, arg);
+    default:
+        return self->disk->pMethods->xFileControl(self->disk, operation, arg);
+    }
 }

@@ -25,7 +25,6 @@ struct handles {
 struct attachment {
     const char *path;   /* absolute; SQLite keeps it until the file is closed */
     sqlite3_file *disk; /* the same file in the unix VFS, which holds the locks */
-    unsigned flags;     /* for pp_open of the database */
     uint64_t inode;
     struct handles handles;
 
@@ -54,5 +53,12 @@ int attachment_renew(struct attachment *self, bool wait);
 
 /* Passes on the result of a pp_* call, keeping its message. */
 int attachment_check(struct attachment *self, int status);
+/* Returns -code, with a message that names the database. */
+int attachment_fail(struct attachment *self, int code, const char *what);
+
+/* Calls the busy handler. False if it is time to give up. */
+bool attachment_wait(const struct attachment *self);
+/* xFileControl, as far as it is the same with and without logged=1. */
+int attachment_control(struct attachment *self, int operation, void *arg);
 
 #endif

@@ -3,8 +3,6 @@
 
 #include "contrib/sqlite/wal.h"
 
-#include <string.h>
-
 enum {
     HEADER_BYTES = 100
 };
@@ -150,39 +148,14 @@ database_check_reserved(sqlite3_file *file, int *reserved)
 }
 
 static int
-name_vfs_stack(sqlite3_file *disk, char **names)
-{
-    if (disk->pMethods->xFileControl(disk, SQLITE_FCNTL_VFSNAME, (void *) names) != SQLITE_OK)
-        return SQLITE_NOTFOUND;
-    *names = sqlite3_mprintf("pinpool/%z", *names);
-    return *names ? SQLITE_OK : SQLITE_NOMEM;
-}
-
-static int
 database_control(sqlite3_file *file, int operation, void *arg)
 {
     struct database *database = (struct database *) file;
-    struct attachment *attachment = &database->cache.attachment;
 
-    switch (operation) {
-    case SQLITE_FCNTL_BUSYHANDLER: /* two pointers: the function, and its argument */
-        memcpy((void *) &attachment->busy_handler, arg, sizeof attachment->busy_handler);
-        attachment->busy_arg = ((void **) arg)[1];
-        return SQLITE_OK;
-    case SQLITE_FCNTL_COMMIT_PHASETWO:
-        cache_settle(&database->cache, true);
-        return SQLITE_OK;
-    case SQLITE_FCNTL_SIZE_HINT: /* the unix VFS would resize the file, and the ledger not hear of it */
-    case SQLITE_FCNTL_CHUNK_SIZE:
-        return SQLITE_OK;
-    case SQLITE_FCNTL_MMAP_SIZE:
-        *(sqlite3_int64 *) arg = 0;
-        return SQLITE_OK;
-    case SQLITE_FCNTL_VFSNAME:
-        return name_vfs_stack(database->disk, arg);
-    default:
-        return database->disk->pMethods->xFileControl(database->disk, operation, arg);
-    }
+    if (operation != SQLITE_FCNTL_COMMIT_PHASETWO)
+        return attachment_control(&database->cache.attachment, operation, arg);
+    cache_settle(&database->cache, true);
+    return SQLITE_OK;
 }
 
 static int

@@ -9,6 +9,13 @@
 
 #include <string.h>
 
+SQLITE_EXTENSION_INIT3
+
+struct refusal {
+    sqlite3_file base;
+    char cause[ATTACHMENT_MESSAGE_BYTES];
+};
+
 static int
 refusal_close(sqlite3_file *file)
 {
@@ -63,7 +70,7 @@ refusal_nothing(sqlite3_file *file)
 }
 
 /* SQLite writes to no file whose size it has not learnt. */
-const sqlite3_io_methods refusal_methods = {
+static const sqlite3_io_methods refusal_methods = {
     .iVersion = 1,
     .xClose = refusal_close,
     .xRead = refusal_read,
@@ -76,6 +83,14 @@ const sqlite3_io_methods refusal_methods = {
     .xDeviceCharacteristics = refusal_nothing,
 };
 
+void
+refusal_open(sqlite3_file *file, const char *cause)
+{
+    sqlite3_log(SQLITE_CANTOPEN, "pinpool: %s", cause);
+    memmove(((struct refusal *) file)->cause, cause, strlen(cause) + 1);
+    file->pMethods = &refusal_methods;
+}
+
 int
 refusal_report(sqlite3 *connection, char **message, const sqlite3_api_routines *api)
 {
@@ -85,6 +100,6 @@ refusal_report(sqlite3 *connection, char **message, const sqlite3_api_routines *
     sqlite3_file_control(connection, "main", SQLITE_FCNTL_FILE_POINTER, (void *) &file);
     if (!file || file->pMethods != &refusal_methods)
         return SQLITE_OK;
-    *message = sqlite3_mprintf("pinpool: %s", ((struct database *) file)->cache.attachment.message);
+    *message = sqlite3_mprintf("pinpool: %s", ((struct refusal *) file)->cause);
     return SQLITE_CANTOPEN;
 }

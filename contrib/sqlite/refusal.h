@@ -2,10 +2,10 @@
 #ifndef CONTRIB_SQLITE_REFUSAL_H
 #define CONTRIB_SQLITE_REFUSAL_H
 
-#include "contrib/sqlite/database.h"
+#include "contrib/sqlite/attachment.h"
 
-/* For a database that holds nothing but its cache.attachment.message. */
-extern const sqlite3_io_methods refusal_methods;
+/* Makes a database file that holds nothing the stand-in. The cause may lie within it. */
+void refusal_open(sqlite3_file *file, const char *cause);
 
 /* An automatic extension: fails the opening of a connection whose database was refused. */
 int refusal_report(sqlite3 *connection, char **message, const sqlite3_api_routines *api);

@@ -64,6 +64,12 @@ connect_pooled(void)
 }
 
 sqlite3 *
+connect_logged(void)
+{
+    return connect_uri(LOGGED_URI);
+}
+
+sqlite3 *
 connect_plain(void)
 {
     return connect_uri("file:app.db");
@@ -116,6 +122,19 @@ long long
 query_integer(sqlite3 *connection, const char *sql)
 {
     return strtoll(query_text(connection, sql), NULL, 10);
+}
+
+int
+try_once(const char *uri, const char *sql)
+{
+    sqlite3 *connection;
+    int result =
+        sqlite3_open_v2(uri, &connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_URI, NULL);
+
+    if (result == SQLITE_OK)
+        result = try_execute(connection, sql);
+    disconnect(connection);
+    return result;
 }
 
 void

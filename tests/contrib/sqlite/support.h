@@ -16,12 +16,15 @@ enum {
 /* 2000 rows in about 100 pages: many more than a connection's own cache holds. */
 #define ROWS 2000
 
+#define LOGGED_URI "file:app.db?vfs=pinpool&logged=1"
+
 /* test_case(), with the extension loaded. */
 TCase *sqlite_case(Suite *suite, const char *name);
 
 /* Each has a tiny cache_size and synchronous=OFF, and waits for locks. */
 sqlite3 *connect_uri(const char *uri);
 sqlite3 *connect_pooled(void);
+sqlite3 *connect_logged(void);
 sqlite3 *connect_plain(void);
 void disconnect(sqlite3 *connection);
 
@@ -31,6 +34,9 @@ int try_execute(sqlite3 *connection, const char *sql);
 /* The first value of the first row. The text lasts until this thread's next query. */
 const char *query_text(sqlite3 *connection, const char *sql);
 long long query_integer(sqlite3 *connection, const char *sql);
+
+/* Opens a connection with no busy handler, and gives the first primary result code that is not SQLITE_OK. */
+int try_once(const char *uri, const char *sql);
 
 /* The table item(id, version, payload), with ROWS rows of version 0. */
 void create_items(sqlite3 *connection, int journal_mode);

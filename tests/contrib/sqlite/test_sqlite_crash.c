@@ -1,4 +1,7 @@
 /* test_sqlite_crash.c - no acknowledged row is lost when writers are killed or the pool goes away. */
+#define SQLITE_CORE /* or the extension's header would redirect our calls */
+
+#include "contrib/sqlite/database.h"
 #include "tests/contrib/sqlite/support.h"
 
 #include <signal.h>
@@ -304,14 +307,12 @@ count_sync(sqlite3_file *file, int flags)
     return SQLITE_OK;
 }
 
-/* The unix VFS's file is the last part of ours. */
 START_TEST(synchronous_commit_syncs_the_database)
 {
     pool_start(SMALL_POOL);
 
     sqlite3 *pooled = connect_pooled();
-    int offset = sqlite3_vfs_find("pinpool")->szOsFile - sqlite3_vfs_find("unix")->szOsFile;
-    sqlite3_file *disk = (sqlite3_file *) ((char *) file_of(pooled) + offset);
+    sqlite3_file *disk = ((struct database *) file_of(pooled))->disk;
     sqlite3_io_methods methods = *disk->pMethods;
 
     create_items(pooled, _i);
