@@ -205,27 +205,34 @@ report_json(const struct stress *stress, const struct totals *totals)
                                stress->problems, "io_method", settings_io_method_name(settings->io_method),
                                "io_direct", settings->io_direct != 0, "seconds", totals->seconds,
                                "operations_per_second", (double) totals->operations / totals->seconds);
+    const struct {
+        const char *key;
+        uint64_t count;
+    } counts[] = {
+        {"seed", stress->seed},
+        {"backends", (uint64_t) stress->board->jobs},
+        {"buffers", settings->shared_buffers},
+        {"rounds", stress->rounds},
+        {"operations", totals->operations},
+        {"transfers", totals->transfers},
+        {"pages_checked", totals->pages_checked},
+        {"pages_verified", stress->pages_verified},
+        {"buffer_shortages", totals->shortages},
+        {"steps_cut_short", totals->steps_cut_short},
+        {"kills", stress_kills(stress)},
+        {"forked_kills", stress->forked_kills},
+        {"attached_kills", stress->attached_kills},
+        {"worker_kills", stress->worker_kills},
+        {"wal_writer_kills", stress->wal_writer_kills},
+        {"crashes", stress->crashes},
+        {"crashes_with_loss", stress->crashes_with_loss},
+        {"starts_killed", stress->starts_killed},
+        {"transactions_verified", stress->transactions_verified},
+        {"retries", totals->retries},
+    };
 
-    set_count(report, "seed", stress->seed);
-    set_count(report, "backends", (uint64_t) stress->board->jobs);
-    set_count(report, "buffers", settings->shared_buffers);
-    set_count(report, "rounds", stress->rounds);
-    set_count(report, "operations", totals->operations);
-    set_count(report, "transfers", totals->transfers);
-    set_count(report, "pages_checked", totals->pages_checked);
-    set_count(report, "pages_verified", stress->pages_verified);
-    set_count(report, "buffer_shortages", totals->shortages);
-    set_count(report, "steps_cut_short", totals->steps_cut_short);
-    set_count(report, "kills", stress_kills(stress));
-    set_count(report, "forked_kills", stress->forked_kills);
-    set_count(report, "attached_kills", stress->attached_kills);
-    set_count(report, "worker_kills", stress->worker_kills);
-    set_count(report, "wal_writer_kills", stress->wal_writer_kills);
-    set_count(report, "crashes", stress->crashes);
-    set_count(report, "crashes_with_loss", stress->crashes_with_loss);
-    set_count(report, "starts_killed", stress->starts_killed);
-    set_count(report, "transactions_verified", stress->transactions_verified);
-    set_count(report, "retries", totals->retries);
+    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
+        set_count(report, counts[i].key, counts[i].count);
     for (int i = 0; i < STRESS_COUNTERS; i++)
         set_count(report, stress_counter_names[i], stress->counters[i]);
     json_object_set_new(report, "latency_ns", latencies_json(totals));

@@ -2,6 +2,7 @@
 #include "cli/stress/crew.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
@@ -86,8 +87,8 @@ journals_are_full(const struct board *board)
 }
 
 /*
- * The count of operations that ends the round. Most rounds are a hail of kills. A few are calm and long, so
- * that the log fills, and a crash meets checkpoints and leaves much to replay.
+ * The count of operations that ends the round. Most rounds are a hail of kills. A few later ones are calm and
+ * long, so that the log fills, and a crash meets checkpoints and leaves much to replay.
  */
 static uint64_t
 plan_round(struct crew *crew)
@@ -96,7 +97,10 @@ plan_round(struct crew *crew)
 
     if (!has_crashes(stress->board))
         return UINT64_MAX;
-    crew->pace = UINT64_C(1) << below(stress, 1 + below(stress, PACE_DOUBLINGS));
+
+    uint64_t doublings = MIN(stress->rounds / 2 + 1, PACE_DOUBLINGS);
+
+    crew->pace = UINT64_C(1) << below(stress, 1 + below(stress, doublings));
     return stress_operations_done(stress->board) + 1 + below(stress, MOST_OPERATIONS * crew->pace);
 }
 
