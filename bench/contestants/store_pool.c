@@ -31,8 +31,6 @@ store_pool_transfer(struct trial *trial, pp_backend *backend, const struct store
     uint64_t commits = store_pool_stat(backend, "wal_commits");
     uint64_t syncs = store_pool_stat(backend, "wal_syncs");
 
-    if (trial->job.in_sqlite && commits == 0)
-        trial_missing("this extension ignores logged=1");
     if (commits < timed)
         trial_fail("the transfers were not logged: the log has %" PRIu64 " commits of %" PRIu64, commits,
                    timed);
