@@ -145,24 +145,27 @@ segments_grow(struct storage *self, file_id file, uint64_t bytes, bool reserve)
 }
 
 int
-segments_remove(int dir_fd, const char *path, bool segmented, uint64_t *remaining)
+segments_remove(const struct removal *removal, uint64_t *remaining)
 {
+    const char *path = removal->path;
     char name[PATH_BYTES];
     const char *leaf;
-    int parent = path_open_parent(dir_fd, path, &leaf);
+    int parent = path_open_parent(removal->dir_fd, path, &leaf);
     int status = 0;
 
     *remaining = UINT64_MAX;
     if (parent < 0)
         return parent;
     *remaining = 1;
-    while (segmented && faccessat(parent, path_of_segment(name, leaf, *remaining), F_OK, 0) == 0)
+    while (removal->is_segmented && faccessat(parent, path_of_segment(name, leaf, *remaining), F_OK, 0) == 0)
         ++*remaining;
     while (status == 0 && *remaining > 0) {
         if (unlinkat(parent, path_of_segment(name, leaf, *remaining - 1), 0) == 0 || errno == ENOENT)
             --*remaining;
         else
             status = fail_errno("cannot unlink %s", path_of_segment(name, path, *remaining - 1));
+        if (status == 0 && *remaining > 0)
+            status = removal->sync_directory(removal->arg, path);
     }
     close(parent);
     return status;

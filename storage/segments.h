@@ -18,7 +18,17 @@ bool segments_lacks_last(const struct storage *self, file_id file);
 int segments_grow(struct storage *self, file_id file, uint64_t bytes, bool reserve);
 /* Lowers `disk_bytes` to `bytes`. After a failure it tells how far that got. */
 int segments_cut(struct storage *self, file_id file, uint64_t bytes);
+
+struct removal {
+    int dir_fd;
+    const char *path;
+    bool is_segmented;
+    /* Called between two unlinks. A power cut that undid only the first would leave a segment past a gap. */
+    int (*sync_directory)(void *arg, const char *path);
+    void *arg;
+};
+
 /* Unlinks the last segment first. `remaining` counts those that a failure left. */
-int segments_remove(int dir_fd, const char *path, bool segmented, uint64_t *remaining);
+int segments_remove(const struct removal *removal, uint64_t *remaining);
 
 #endif

@@ -214,6 +214,12 @@ check_files(struct recovery *self)
     return status;
 }
 
+static int
+sync_between_removals(void *arg, const char *path)
+{
+    return disk_sync_parent(((const struct recovery *) arg)->dir_fd, path);
+}
+
 /* Its names stayed claimed until its outcome was durable, so nothing else can have come to have them. */
 static int
 finish_intent(struct recovery *self, const struct surveyed_intent *intent)
@@ -222,9 +228,10 @@ finish_intent(struct recovery *self, const struct surveyed_intent *intent)
     bool is_rename = intent->kind == WAL_RENAME;
     const char *to = is_rename ? wal_second_path(names) : names->paths;
     struct surveyed_file *subject = bound_file(self, &names->subject);
+    struct removal removal = {self->dir_fd, to, names->is_segmented, sync_between_removals, self};
     uint64_t remaining;
-    int status = is_rename ? path_rename(self->dir_fd, names->paths, to, true)
-                           : segments_remove(self->dir_fd, to, names->is_segmented, &remaining);
+    int status =
+        is_rename ? path_rename(self->dir_fd, names->paths, to, true) : segments_remove(&removal, &remaining);
 
     if (subject)
         path_of_segment(subject->replay.file.path, to, 0);

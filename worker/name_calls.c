@@ -58,6 +58,14 @@ condemn(struct bufmgr *self, struct call *call, const char *path, const struct f
     return entry_seize(self, call, file);
 }
 
+/* Half a file is worse than none, so we go on. A failed fsync is on record, and the last sync reports it. */
+static int
+sync_between_unlinks(void *storage, const char *path)
+{
+    sync_directories(storage, path);
+    return 0;
+}
+
 int
 run_unlink(void *context, struct call *call)
 {
@@ -80,9 +88,10 @@ run_unlink(void *context, struct call *call)
         return status;
 
     struct first_error error = {0};
+    struct removal removal = {self->storage->dir_fd, call->paths[0], segmented, sync_between_unlinks,
+                              self->storage};
 
-    status = first_error_note(&error,
-                              segments_remove(self->storage->dir_fd, call->paths[0], segmented, &remaining));
+    status = first_error_note(&error, segments_remove(&removal, &remaining));
     names_note_change(self);
     if (status == 0)
         first_error_note(&error, logged_names_conclude(self, call, 0));
