@@ -43,6 +43,20 @@ concerns_the_log(const struct wal_names *names)
     return names->subject.part != WAL_NO_PART || names->victim.part != WAL_NO_PART;
 }
 
+/*
+ * Recovery must be able to finish a rename whose intent it finds. So what the user has made for it outside
+ * the log must not be lost: the file's old name, and the directories that lead to its new one.
+ */
+static int
+secure_rename(struct storage *storage, const struct call *call, const struct wal_names *names)
+{
+    int status = names->subject.part == WAL_NO_PART ? sync_directories(storage, call->paths[0]) : 0;
+
+    if (status < 0 || names->victim.part != WAL_NO_PART || path_is_beside(call->paths[0], call->paths[1]))
+        return status;
+    return sync_directories(storage, call->paths[1]);
+}
+
 int
 logged_names_decide(struct bufmgr *self, struct call *call, const struct file_facts *source,
                     const struct file_facts *target)
@@ -54,7 +68,12 @@ logged_names_decide(struct bufmgr *self, struct call *call, const struct file_fa
     };
 
     memcpy(call->notes, &names, NOTES_BYTES);
-    return concerns_the_log(&names) ? logging_enter(self, call) : 0;
+    if (!concerns_the_log(&names))
+        return 0;
+
+    int status = logging_enter(self, call);
+
+    return status < 0 || !is_rename(call) ? status : secure_rename(self->storage, call, &names);
 }
 
 /* Returns the record's length, or 0 if there is to be none. */
