@@ -1,4 +1,4 @@
-## torture: kill a backend after every instruction of each path, and workers all along their calls
+## torture: kill a backend after every instruction of each path, and workers all along their calls; cut the power
 
 $(eval $(call with_intercept,model))
 # Binding at start keeps the dynamic linker out of the stepped paths.
@@ -6,7 +6,7 @@ $(call tests,every_instruction): TEST_LIBS += -Wl,-z,now $(call wrap,clock_getti
 
 .PHONY: torture torture-even torture-odd torture-workers
 torture:
-	@$(MAKE) $(JOBS) --silent torture-even torture-odd torture-workers
+	@$(MAKE) $(JOBS) --silent torture-cuts torture-even torture-odd torture-workers
 
 torture-even torture-odd: torture-%: $(call tests,every_instruction)
 	PINPOOL_TORTURE=1 CK_RUN_CASE=$* $<

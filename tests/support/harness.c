@@ -205,9 +205,8 @@ remove_entry(const char *path, const struct stat *status, int type, struct FTW *
     return remove(path);
 }
 
-/* Orphans of the tests come to this process. Those of a daemon's own session would outlive it. */
-static void
-end_orphans(void)
+void
+children_kill_all(void)
 {
     char path[64];
     char pids[32];
@@ -248,7 +247,8 @@ main(void)
     int failed = srunner_ntests_failed(runner);
 
     srunner_free(runner);
-    end_orphans();
+    /* Orphans of the tests come to this process. Those of a daemon's own session would outlive it. */
+    children_kill_all();
     nftw(root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

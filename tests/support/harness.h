@@ -64,6 +64,7 @@ bool io_mode_get(int index, struct io_mode *mode);
 pid_t child_start(int (*fn)(void *arg), void *arg); /* exits with fn's result */
 void child_join(pid_t child);                       /* asserts that it exited with 0 */
 void child_kill(pid_t child);                       /* SIGKILL, and reaps it */
+void children_kill_all(void);                       /* and theirs, if this process is a subreaper */
 void *shared_alloc(size_t bytes);                   /* zeroed, and shared with children */
 /* One step of waiting for a condition: `while (!condition) test_pause();` */
 void test_pause(void);
