@@ -115,7 +115,7 @@ audit(pp_backend *backend, int index, void *arg)
     (void) index, (void) arg;
     must(btree_open(backend, "tree", PP_RDONLY, &tree));
     for (uint64_t number = 0; number < ACCOUNTS; number++) {
-        char record[BTREE_RECORD_BYTES];
+        char record[BTREE_RECORD_BYTES] = {0};
         struct account account;
 
         must(pp_begin(backend, 0));
