@@ -58,9 +58,10 @@ struct aio_handle {
     uint64_t started_ns;
     file_id file;
     aio_op op;
-    uint32_t queue;
-    uint32_t count; /* buffers in its list; covers a buffer before that is marked */
-    uint32_t bytes; /* to transfer */
+    unsigned char queue;
+    bool fell_short; /* a read that left some page invalid */
+    uint32_t count;  /* buffers in its list; covers a buffer before that is marked */
+    uint32_t bytes;  /* to transfer */
     uint32_t ring_position;
 };
 

@@ -2,6 +2,7 @@
 #include "aio/handle.h"
 
 #include "aio/queue.h"
+#include "shmem/bell.h"
 
 static enum aio_queue
 choose_queue(const struct aio *self, const struct operation *operation, file_id file)
@@ -21,10 +22,11 @@ handle_stage(struct aio *self, uint32_t index, aio_op op, file_id file)
 
     handle->starter = self->member->serial;
     AO_int_store(&handle->op, op); /* others look at these three before they know the generation */
-    AO_int_store(&handle->queue, choose_queue(self, &self->operations[op], file));
+    AO_char_store(&handle->queue, choose_queue(self, &self->operations[op], file));
     AO_int_store(&handle->file, file);
     handle->block = 0;
     handle->count = 0;
+    handle->fell_short = false;
     handle->bytes = 0;
     word_store(&handle->word, handle_word(word, AIO_STAGED, self->member->slot, 0));
     return aio_ref_of(index, word);
@@ -86,6 +88,8 @@ handle_complete(struct aio *self, uint32_t index, int result)
     word = (word & ~(AO_t) AIO_FLAGS) + ((AO_t) 1 << AIO_GENERATION_SHIFT);
     handle_pass(self, index, handle_word(word, AIO_FREE, 0, result));
     wake_slot(self->member, aio_owner(self, index), wait_key_of(WAIT_OWN_IO, 0));
+    if (unlikely(aio_owner(self, index) < bells_used(self->member)))
+        bell_ring_if_listening(self->member, aio_owner(self, index), wait_key_of(WAIT_OWN_IO, 0));
 }
 
 void

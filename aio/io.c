@@ -3,6 +3,7 @@
 
 #include "aio/execute.h"
 #include "aio/handle.h"
+#include "aio/listen.h"
 #include "aio/method.h"
 #include "aio/queue.h"
 #include "storage/descriptors.h"
@@ -15,6 +16,9 @@ enum {
 int
 aio_acquire_first(struct aio *self, aio_op op, file_id file, aio_ref *ref)
 {
+    if (unlikely(self->member->listens))
+        return aio_acquire_or_listen(self, op, file, ref);
+
     uint32_t index = self->member->slot * self->slot_handles;
     int status = aio_wait(self, aio_current(self, index), NO_DEADLINE); /* the slot's last occupant's */
 
@@ -43,7 +47,9 @@ aio_acquire(struct aio *self, aio_op op, file_id file, aio_ref *ref)
             continue;
         if (step >= self->slot_handles && !helped) {
             helped = true;
-            if (aio_wait(self, current, clock_after_ms(HELP_MS)) == -ESHUTDOWN)
+            if (self->member->listens)
+                aio_urge(self, index);
+            else if (aio_wait(self, current, clock_after_ms(HELP_MS)) == -ESHUTDOWN)
                 return -ESHUTDOWN;
         }
         if (aio_finished(self, current)) {
@@ -121,7 +127,7 @@ aio_start(struct aio *self, aio_ref ref, enum aio_start how)
         handle_complete(self, index, 0); /* wholly in the part of the file that is not yet on disk */
         return;
     }
-    if (how == AIO_START_BY_WORKER || !may_run(self, index, 0)) {
+    if (how == AIO_START_BY_WORKER || self->member->listens || !may_run(self, index, 0)) {
         leave_to_workers(self, index, how == AIO_START_NOW);
         return;
     }
@@ -180,21 +186,22 @@ advance(struct aio *self, aio_ref ref, AO_t word, bool patient, uint64_t deadlin
 }
 
 static int
-await_change(struct aio *self, uint32_t index, AO_t word, uint64_t deadline)
+await_change(struct aio *self, uint32_t index, AO_t word, uint64_t deadline, bool interruptible)
 {
     struct aio_handle *handle = &self->handles[index];
     struct waiter waiter =
         wait_begin(self->member, wait_key_of(WAIT_IO, index), min_u64(deadline, wait_net(NET_MS)));
     int status = 0;
 
-    while (status == 0 && word_load(&handle->word) == word)
+    while (status == 0 && word_load(&handle->word) == word &&
+           !(interruptible && wait_is_interrupted(self->member)))
         status = condvar_step(&handle->changed, &waiter);
     wait_end(&waiter);
     return status;
 }
 
-int
-aio_wait(struct aio *self, aio_ref ref, uint64_t deadline)
+static int
+await_end(struct aio *self, aio_ref ref, uint64_t deadline, bool interruptible)
 {
     uint32_t index = aio_index(ref);
     bool patient = true;
@@ -209,11 +216,27 @@ aio_wait(struct aio *self, aio_ref ref, uint64_t deadline)
 
         if (status < 0)
             return status;
+        if (self->member->listens)
+            return aio_listen(self, ref);
+        if (interruptible && wait_is_interrupted(self->member))
+            return -EINTR;
         if (!first && deadline != NO_DEADLINE && clock_now() >= deadline)
             return -ETIMEDOUT;
         if (!advance(self, ref, word, patient, deadline))
-            patient = await_change(self, index, word, deadline) == 0;
+            patient = await_change(self, index, word, deadline, interruptible) == 0;
     }
+}
+
+int
+aio_wait(struct aio *self, aio_ref ref, uint64_t deadline)
+{
+    return await_end(self, ref, deadline, false);
+}
+
+int
+aio_wait_unless_interrupted(struct aio *self, aio_ref ref, uint64_t deadline)
+{
+    return await_end(self, ref, deadline, true);
 }
 
 bool
@@ -238,13 +261,16 @@ aio_wait_for_any(struct aio *self, aio_ref ref, aio_ref *others, uint32_t *count
     const AO_t *shared = &aio_handle(self, ref)->word;
     AO_t word = word_load(shared);
 
+    if (self->member->listens || wait_is_interrupted(self->member))
+        return false;
     if (aio_ref_of(aio_index(ref), word) != ref || advance(self, ref, word, true, NO_DEADLINE))
         return member_check_cancel(self->member) == 0;
 
     struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_OWN_IO, 0), wait_net(NET_MS));
     int status = 0;
 
-    while (status == 0 && word_load(shared) == word && !aio_strike_finished(self, others, count))
+    while (status == 0 && word_load(shared) == word && !aio_strike_finished(self, others, count) &&
+           !wait_is_interrupted(self->member))
         status = wait_step(&waiter, NULL, 0);
     wait_end(&waiter);
     return status == 0;

@@ -1,4 +1,6 @@
-/* io.h - getting a handle, starting its I/O, and waiting for the end. Whoever waits does what it can of it.
+/*
+ * io.h - getting a handle, starting its I/O, and waiting for the end. Whoever waits does what it can of it.
+ * In a call with PP_ASYNC nothing here waits: see listen.h.
  */
 #ifndef AIO_IO_H
 #define AIO_IO_H
@@ -27,6 +29,8 @@ void aio_run(struct aio *self, uint32_t index);
 
 /* Finishes it, or sees it finished. -ETIMEDOUT has no message. */
 int aio_wait(struct aio *self, aio_ref ref, uint64_t deadline);
+/* The same, but pp_interrupt ends it too. The caller uses that up, with wait_check_interrupt(). */
+int aio_wait_unless_interrupted(struct aio *self, aio_ref ref, uint64_t deadline);
 /* Takes those that have finished off the list. True if there were any. */
 bool aio_strike_finished(const struct aio *self, aio_ref *refs, uint32_t *count);
 /*

@@ -12,7 +12,7 @@
 static inline enum aio_queue
 queue_of(const struct aio *self, uint32_t index)
 {
-    return (enum aio_queue) AO_int_load(&self->handles[index].queue);
+    return (enum aio_queue) AO_char_load(&self->handles[index].queue);
 }
 
 /* Sets the bit and sees that a worker will come. Unless it is urgent, one that is busy with reads will do.

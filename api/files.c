@@ -114,9 +114,12 @@ await_logged_size(const char *function, const pp_file *file)
 {
     int status = file ? entry_check(file->bufmgr) : fail_null(function);
 
-    return status < 0 || !word_load(&file->entry->is_bound)
-               ? status
-               : wal_await(file->bufmgr->wal, wal_mark(file->bufmgr->wal));
+    if (status < 0 || !word_load(&file->entry->is_bound))
+        return status;
+    file->bufmgr->member->defers_interrupts = true; /* the caller must hear of what has been done */
+    status = wal_await(file->bufmgr->wal, wal_mark(file->bufmgr->wal));
+    file->bufmgr->member->defers_interrupts = false;
+    return status;
 }
 
 int

@@ -1,5 +1,6 @@
 /* pages.c - the public calls on pages. */
 #include "api/entry.h"
+#include "bufmgr/async.h"
 #include "bufmgr/commit.h"
 #include "bufmgr/file_end.h"
 #include "bufmgr/redo.h"
@@ -88,6 +89,19 @@ acquire_specially(pp_file *file, pp_block block, unsigned flags, buffer_id *buff
     return status;
 }
 
+static NEVER_INLINE int
+acquire_without_waiting(pp_file *file, pp_block block, unsigned flags, buffer_id *buffer)
+{
+    int status = entry_check_hold("pp_pin", file->bufmgr, flags);
+
+    if (status == 0 && (status = async_begin(file->bufmgr, flags)) == 0 && !(flags & PP_ZERO))
+        status = async_admit(file, block);
+    if (status == 0)
+        status = flags & (PP_ZERO | PP_HOLD) ? acquire_specially(file, block, flags, buffer)
+                                             : page_acquire(file, block, flags, 0, buffer);
+    return async_end(file->bufmgr, status);
+}
+
 static inline int
 pin(pp_file *file, pp_block block, unsigned flags, pp_page *page)
 {
@@ -95,7 +109,7 @@ pin(pp_file *file, pp_block block, unsigned flags, pp_page *page)
         return fail_null("pp_pin");
     if (unlikely(flags & PP_ZERO) && !(flags & PP_CLEANUP))
         flags |= PP_EXCLUSIVE;
-    if (unlikely(!entry_flags_are_valid(flags, LOCK_MODES | PP_NOWAIT | PP_ZERO | PP_HOLD)))
+    if (unlikely(!entry_flags_are_valid(flags, LOCK_MODES | PP_NOWAIT | PP_ZERO | PP_HOLD | PP_ASYNC)))
         return fail_flags("pp_pin", flags);
 
     struct bufmgr *self = file->bufmgr;
@@ -105,10 +119,11 @@ pin(pp_file *file, pp_block block, unsigned flags, pp_page *page)
 
     if (unlikely(status < 0 || (status = handle_take_free(&self->handles, &handle)) < 0))
         return status;
-    if (unlikely(flags & (PP_ZERO | PP_HOLD))) {
+    if (unlikely(flags & (PP_ZERO | PP_HOLD | PP_ASYNC))) {
         buffer_id special = NO_BUFFER; /* so that `buffer` can live in a register */
 
-        status = acquire_specially(file, block, flags, &special);
+        status =
+            (flags & PP_ASYNC ? acquire_without_waiting : acquire_specially)(file, block, flags, &special);
         buffer = special;
     } else {
         status = page_acquire(file, block, flags, 0, &buffer);
@@ -206,6 +221,37 @@ lock_handle(struct bufmgr *self, struct handle *handle, unsigned flags)
     return 0;
 }
 
+static ALWAYS_INLINE int
+lock_held(const struct held *held, unsigned flags)
+{
+    struct bufmgr *self = held->bufmgr;
+    buffer_id buffer = held->handle->buffer;
+    int status = 0;
+
+    /* The transaction makes room first, so that nothing can fail once the lock is taken. */
+    if (unlikely(flags & PP_HOLD) && ((status = entry_check_hold("pp_lock", self, flags)) < 0 ||
+                                      (status = transaction_make_room(self, buffer)) < 0))
+        return status;
+    /* Only a page whose whole edit was rolled back can be pinned and yet have no contents. */
+    if (unlikely(!(word_load(&descriptor_of(held)->state) & BUFFER_VALID)))
+        status = read_wait(held->handle->file, buffer, flags);
+    if (status == 0)
+        status = lock_handle(self, held->handle, flags);
+    return status == 0 && (flags & PP_HOLD) ? transaction_keep(self, buffer, content_mode(flags)) : status;
+}
+
+/* Those without the flag come here only to be refused. */
+static NEVER_INLINE int
+lock_without_waiting(struct held held, unsigned flags)
+{
+    if (!(flags & LOCK_MODES) || !entry_flags_are_valid(flags, LOCK_MODES | PP_NOWAIT | PP_HOLD | PP_ASYNC))
+        return fail_flags("pp_lock", flags);
+
+    int status = async_begin(held.bufmgr, flags);
+
+    return async_end(held.bufmgr, status < 0 ? status : lock_held(&held, flags));
+}
+
 int
 pp_lock(pp_page *page, unsigned flags)
 {
@@ -215,21 +261,8 @@ pp_lock(pp_page *page, unsigned flags)
     if (status < 0)
         return status;
     if (!(flags & LOCK_MODES) || !entry_flags_are_valid(flags, LOCK_MODES | PP_NOWAIT | PP_HOLD))
-        return fail_flags(__func__, flags);
-
-    struct bufmgr *self = held.bufmgr;
-    buffer_id buffer = held.handle->buffer;
-
-    /* The transaction makes room first, so that nothing can fail once the lock is taken. */
-    if (unlikely(flags & PP_HOLD) && ((status = entry_check_hold(__func__, self, flags)) < 0 ||
-                                      (status = transaction_make_room(self, buffer)) < 0))
-        return status;
-    /* Only a page whose whole edit was rolled back can be pinned and yet have no contents. */
-    if (unlikely(!(word_load(&descriptor_of(&held)->state) & BUFFER_VALID)))
-        status = read_wait(held.handle->file, buffer, flags);
-    if (status == 0)
-        status = lock_handle(self, held.handle, flags);
-    return status == 0 && (flags & PP_HOLD) ? transaction_keep(self, buffer, content_mode(flags)) : status;
+        return lock_without_waiting(held, flags);
+    return lock_held(&held, flags);
 }
 
 /* Before a handle gives up the exclusive lock. A transaction would keep that of an edited page. */

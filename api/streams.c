@@ -1,5 +1,6 @@
 /* streams.c - the public calls on read streams. */
 #include "api/entry.h"
+#include "bufmgr/async.h"
 #include "bufmgr/stream.h"
 
 static int
@@ -12,7 +13,7 @@ open_from(const char *function, pp_file *file, const struct stream_source *sourc
         *stream = NULL;
     if (status < 0)
         return status;
-    if (!entry_flags_are_valid(flags, PP_SHARED | PP_EXCLUSIVE | PP_BULK | PP_HOLD))
+    if (!entry_flags_are_valid(flags, PP_SHARED | PP_EXCLUSIVE | PP_BULK | PP_HOLD | PP_ASYNC))
         return fail_flags(function, flags);
     if ((status = entry_check_hold(function, file->bufmgr, flags)) < 0)
         return status;
@@ -45,6 +46,18 @@ check_stream(const char *function, const pp_stream *stream)
     return status;
 }
 
+/* With PP_HOLD or PP_ASYNC. */
+static int
+next_specially(pp_stream *stream, struct stream_entry *entry, void **extra)
+{
+    int status = entry_check_hold("pp_stream_next", stream->bufmgr, stream->flags);
+
+    if (status < 0 || !(stream->flags & PP_ASYNC))
+        return status < 0 ? status : stream_next(stream, entry, extra);
+    status = async_begin(stream->bufmgr, stream->flags);
+    return async_end(stream->bufmgr, status < 0 ? status : stream_next(stream, entry, extra));
+}
+
 int
 pp_stream_next(pp_stream *stream, pp_page *page, void **extra)
 {
@@ -53,9 +66,9 @@ pp_stream_next(pp_stream *stream, pp_page *page, void **extra)
     int status = check_stream(__func__, page ? stream : NULL);
     struct handle *handle = NULL;
 
-    if (likely(status == 0 && (status = entry_check_hold(__func__, stream->bufmgr, stream->flags)) == 0 &&
-               (status = handle_take_free(&stream->bufmgr->handles, &handle)) == 0))
-        status = stream_next(stream, &entry, &data);
+    if (likely(status == 0 && (status = handle_take_free(&stream->bufmgr->handles, &handle)) == 0))
+        status = unlikely(stream->flags & (PP_HOLD | PP_ASYNC)) ? next_specially(stream, &entry, &data)
+                                                                : stream_next(stream, &entry, &data);
     if (likely(status == 1)) {
         entry_hand_out(stream->bufmgr, stream->file, entry.block, entry.buffer, stream->flags, handle, page);
     } else {

@@ -1,5 +1,6 @@
 /* transactions.c - the public calls that begin and end a backend's changes, and wait for the log. */
 #include "api/entry.h"
+#include "bufmgr/async.h"
 #include "bufmgr/commit.h"
 #include "proc/backend.h"
 #include "wal/await.h"
@@ -11,7 +12,10 @@ pp_begin(pp_backend *backend, unsigned flags)
 
     if (status == 0 && flags)
         return fail_flags(__func__, flags);
-    return status < 0 ? status : transaction_begin(&backend->pool.bufmgr);
+    if (status < 0)
+        return status;
+    wait_forget_interrupt(&backend->pool.member);
+    return transaction_begin(&backend->pool.bufmgr);
 }
 
 int
@@ -55,8 +59,11 @@ pp_await(pp_backend *backend, uint64_t mark, unsigned flags)
 
     if (status < 0)
         return status;
-    if (flags & ~PP_NOWAIT)
+    if (flags & ~(PP_NOWAIT | PP_ASYNC))
         return fail_flags(__func__, flags);
+    if ((flags & PP_ASYNC) && mark == PP_LATEST)
+        return fail(EINVAL,
+                    "pp_await: PP_LATEST would be a later mark at each try; with PP_ASYNC, use pp_mark");
 
     struct wal *wal = &backend->pool.wal;
 
@@ -64,6 +71,10 @@ pp_await(pp_backend *backend, uint64_t mark, unsigned flags)
         mark = wal_mark(wal);
     else if ((status = wal_check_mark(wal, mark)) < 0)
         return status;
+    if ((flags & PP_ASYNC) && !(flags & PP_NOWAIT)) {
+        status = async_begin(&backend->pool.bufmgr, 0);
+        return async_end(&backend->pool.bufmgr, status < 0 ? status : wal_await(wal, mark));
+    }
     if (!(flags & PP_NOWAIT))
         return wal_await(wal, mark);
     status = wal_request(wal, mark);

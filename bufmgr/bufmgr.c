@@ -1,12 +1,14 @@
 /* bufmgr.c - joining the buffer manager, leaving it, and clearing up after those who could not. */
 #include "bufmgr/bufmgr.h"
 
+#include "bufmgr/async.h"
 #include "bufmgr/commit.h"
 #include "bufmgr/deadlock.h"
 #include "bufmgr/dirty_map.h"
 #include "bufmgr/footprint.h"
 #include "bufmgr/open_file.h"
 #include "bufmgr/stream.h"
+#include "bufmgr/wishes.h"
 #include "bufmgr/write.h"
 #include "shmem/segment.h"
 
@@ -33,6 +35,7 @@ bufmgr_layout(struct bufmgr *self, struct layout *layout, struct wal *wal)
     self->quotas = layout_region(layout, member->max_backends, sizeof *self->quotas);
     buftable_layout(&self->table, layout, self->buffers, self->descriptors);
     holders_layout(&self->holders, layout, member, self->descriptors);
+    self->wishes = layout_region(layout, member->max_backends, MAX_WISHES * sizeof *self->wishes);
     footprint_layout(self, layout);
     dirty_map_layout(self, layout);
     edit_log_layout(self, layout);
@@ -79,6 +82,7 @@ bufmgr_join(struct bufmgr *self)
 void
 bufmgr_leave(struct bufmgr *self)
 {
+    async_leave(self);
     stream_free_all(self);
     open_file_free_all(self);
     repeats_free(&self->repeats);
@@ -98,6 +102,7 @@ reclaim_pages(struct bufmgr *self, uint32_t slot)
     struct holder holder = holder_of(&self->holders, slot);
 
     word_store(&self->quotas[slot], 0);
+    wishes_forget_all(self, slot);
     for (buffer_id buffer = 0; (buffer = footprint_next_pin(self, slot, buffer)) != NO_BUFFER; buffer++) {
         struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
         bool owned = lwlock_owner(&descriptor->lock) == slot + 1;

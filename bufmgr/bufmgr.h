@@ -35,8 +35,10 @@ struct pattern {
     AO_t mask, bits;
 };
 
+struct async;
 struct edit_log;
 struct footprint;
+struct wish;
 
 struct bufmgr {
     /* What a hit reads. */
@@ -65,6 +67,7 @@ struct bufmgr {
     AO_t *quotas;                 /* by backend: see lookahead.h */
     struct footprint *footprints; /* by slot */
     uint32_t *all_region_pins;
+    struct wish *wishes; /* by backend: see wishes.h */
     AO_t *dirty_maps;
     uint32_t dirty_map_words;
     char *edit_logs;
@@ -79,6 +82,7 @@ struct bufmgr {
     struct transaction transaction;
     uint32_t lost_to; /* slot + 1 of the backend that waited for it in its last deadlock, until it retries */
     uint64_t winner_waits_since;
+    struct async *async; /* NULL until it has used PP_ASYNC */
     struct pp_file *files;
     struct pp_stream *streams;
     uint32_t stream_count;

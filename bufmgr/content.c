@@ -2,6 +2,8 @@
 #include "bufmgr/content.h"
 
 #include "bufmgr/edit_log.h"
+#include "bufmgr/wishes.h"
+#include "shmem/bell.h"
 
 enum {
     SETTLING_MS = 1
@@ -12,7 +14,9 @@ deadline_for(const struct bufmgr *self, unsigned flags)
 {
     uint32_t timeout_ms = self->member->settings.lock_timeout;
 
-    return flags & PP_NOWAIT ? NO_WAITING : timeout_ms ? clock_after_ms(timeout_ms) : NO_DEADLINE;
+    if ((flags & PP_NOWAIT) || self->member->listens)
+        return NO_WAITING;
+    return timeout_ms ? clock_after_ms(timeout_ms) : NO_DEADLINE;
 }
 
 static int
@@ -23,6 +27,20 @@ explain(const struct bufmgr *self, buffer_id buffer, int status)
     if (status == -ETIMEDOUT)
         return fail_buffer(self, buffer, ETIMEDOUT, "another backend held it for longer than lock_timeout");
     return status;
+}
+
+static bool
+is_to_listen(const struct bufmgr *self, unsigned flags, int status)
+{
+    return status == -EAGAIN && !(flags & PP_NOWAIT) && self->member->listens;
+}
+
+/* For the status of a try at a lock. */
+static int
+conclude(struct bufmgr *self, buffer_id buffer, unsigned flags, int status)
+{
+    return explain(self, buffer,
+                   is_to_listen(self, flags, status) ? wishes_await_lock(self, buffer, flags) : status);
 }
 
 static int
@@ -124,14 +142,14 @@ content_lock_slowly(struct bufmgr *self, buffer_id buffer, unsigned flags)
 
     if (status == 0 && repeat)
         ++*(flags & PP_SHARED ? &repeat->shares : &repeat->exclusives);
-    return explain(self, buffer, status);
+    return conclude(self, buffer, flags, status);
 }
 
 int
 content_upgrade(struct bufmgr *self, buffer_id buffer, unsigned held, unsigned flags)
 {
     if (held == PP_EXCLUSIVE)
-        return explain(self, buffer, acquire(self, buffer, flags));
+        return conclude(self, buffer, flags, acquire(self, buffer, flags));
 
     int status = content_lock_slowly(self, buffer, flags);
 
@@ -180,6 +198,13 @@ watch(struct bufmgr *self, buffer_id buffer, unsigned flags, content_test_fn *is
         status = deadline == NO_WAITING ? -EAGAIN : wait_step(&waiter, lock, LOCK_WATCHERS);
     }
     wait_end(&waiter);
+    if (is_to_listen(self, flags, status)) {
+        bell_listen(self->member, waiter.key);
+        word_set(lock, LOCK_WATCHERS);
+        if (is_being_settled(self, buffer))
+            bell_ring_at(self->member, clock_after_ms(SETTLING_MS));
+        status = is_busy(self, buffer) ? wishes_note(self, waiter.wanted) : 0;
+    }
     return explain(self, buffer, status);
 }
 

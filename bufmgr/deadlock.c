@@ -8,9 +8,15 @@
  *
  * The member with the highest rank gives up, and it is only ever itself that a backend chooses. One that
  * finds a cycle and is not its victim wakes those who outrank it, to look for themselves.
+ *
+ * A backend that is not blocked may have wishes instead (wishes.h), and may have given any of them up. So a
+ * wish counts only if it has been repeated since the searcher began to wait. One that finds a cycle but for
+ * such wishes rings their backends, which repeat the calls that they still want, and search in their turn.
  */
 #include "bufmgr/deadlock.h"
 
+#include "bufmgr/wishes.h"
+#include "shmem/bell.h"
 #include "shmem/spinlock.h"
 
 #include <stdio.h>
@@ -78,6 +84,22 @@ deadlock_find_blockers(const struct bufmgr *self, uint32_t slot, uint16_t blocke
     return owner != 0;
 }
 
+/* A wish for the exclusive lock does not take the word, so the readers are in its way as well as an owner. */
+static bool
+is_in_way_of(const struct bufmgr *self, wait_key wanted, uint32_t slot)
+{
+    buffer_id buffer = (buffer_id) wanted;
+    const struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+    AO_t word = word_load(&descriptor->lock.word);
+
+    if (wait_key_kind(wanted) == WAIT_PINS)
+        return holders_include(&self->holders, buffer, HOLDS_PIN, slot);
+    if ((word & OWNER_MASK) == slot + 1 && !has_clear_way(descriptor, word, wanted))
+        return true;
+    return wait_key_kind(wanted) == WAIT_CONTENT_LOCK && !(wanted & WAIT_TO_SHARE) &&
+           holders_include(&self->holders, buffer, HOLDS_SHARE, slot);
+}
+
 static bool
 outranks(const struct bufmgr *self, uint32_t slot, uint32_t other)
 {
@@ -89,6 +111,8 @@ outranks(const struct bufmgr *self, uint32_t slot, uint32_t other)
 
 /* Breadth first, from this backend. A node's parent is the node that waits for it. */
 struct search {
+    const struct wish *own_wish; /* NULL if this backend is blocked */
+    uint64_t repeated_after;     /* of the wishes that count; or 0 for all, repeated or not */
     struct node {
         uint16_t slot, parent;
         uint32_t blockings;
@@ -102,6 +126,62 @@ enum {
     NO_CYCLE = -1
 };
 
+/* The wish's key, or 0 if it does not count. */
+static wait_key
+counted(const struct bufmgr *self, const struct search *search, const struct wish *wish)
+{
+    wait_key wanted = word_load(&wish->wanted);
+
+    if (!wanted || word_load(&wish->tag) != word_load(&bufmgr_descriptor(self, (buffer_id) wanted)->tag))
+        return 0;
+    return wish == search->own_wish || word_load(&wish->repeated_at) >= search->repeated_after ? wanted : 0;
+}
+
+static bool
+is_blocked(const struct bufmgr *self, uint32_t slot)
+{
+    return word_load(&slot_at(self, slot)->blockings) & 1;
+}
+
+/* The wish with which `waiter` waits for `holder`, or NULL. */
+static const struct wish *
+wish_between(const struct bufmgr *self, const struct search *search, uint32_t waiter, uint32_t holder)
+{
+    const struct wish *wishes = wishes_of(self, waiter);
+
+    for (const struct wish *wish = wishes; holder != waiter && wish < wishes + MAX_WISHES; wish++) {
+        wait_key wanted =
+            waiter != self->member->slot || wish == search->own_wish ? counted(self, search, wish) : 0;
+
+        if (wanted && is_in_way_of(self, wanted, holder))
+            return wish;
+    }
+    return NULL;
+}
+
+static bool
+has_wishes(const struct bufmgr *self, const struct search *search, uint32_t slot)
+{
+    for (uint32_t i = 0; slot < bells_used(self->member) && i < MAX_WISHES; i++)
+        if (counted(self, search, &wishes_of(self, slot)[i]))
+            return true;
+    return false;
+}
+
+/* Leaves in `search->blockers` those whom the slot waits for. While it is blocked, its wishes can wait. */
+static uint32_t
+follow(const struct bufmgr *self, struct search *search, uint32_t waiter)
+{
+    uint32_t count = 0;
+
+    if (is_blocked(self, waiter))
+        return deadlock_find_blockers(self, waiter, search->blockers);
+    for (uint32_t slot = 0; slot < word_load(&self->member->roster->slots_used); slot++)
+        if (wish_between(self, search, waiter, slot))
+            search->blockers[count++] = (uint16_t) slot;
+    return count;
+}
+
 /* Returns the first node that waits for us. With `as_victim` it leaves out all who outrank us. */
 static int
 search_from_self(const struct bufmgr *self, struct search *search, bool as_victim)
@@ -113,13 +193,14 @@ search_from_self(const struct bufmgr *self, struct search *search, bool as_victi
     search->nodes[0] = (struct node){.slot = (uint16_t) me};
     search->count = 1;
     for (uint32_t at = 0; at < search->count; at++) {
-        for (uint32_t i = deadlock_find_blockers(self, search->nodes[at].slot, search->blockers); i-- > 0;) {
+        for (uint32_t i = follow(self, search, search->nodes[at].slot); i-- > 0;) {
             uint16_t slot = search->blockers[i];
             uint32_t blockings = (uint32_t) word_load(&slot_at(self, slot)->blockings);
 
             if (slot == me) {
                 closing = closing == NO_CYCLE ? (int) at : closing;
-            } else if ((blockings & 1) && !search->seen[slot] && !(as_victim && outranks(self, slot, me))) {
+            } else if (((blockings & 1) || has_wishes(self, search, slot)) && !search->seen[slot] &&
+                       !(as_victim && outranks(self, slot, me))) {
                 search->seen[slot] = true;
                 search->nodes[search->count++] = (struct node){slot, (uint16_t) at, blockings};
             }
@@ -131,7 +212,7 @@ search_from_self(const struct bufmgr *self, struct search *search, bool as_victi
 static bool
 waits_for(const struct bufmgr *self, struct search *search, uint32_t waiter, uint32_t holder)
 {
-    for (uint32_t i = deadlock_find_blockers(self, waiter, search->blockers); i-- > 0;)
+    for (uint32_t i = follow(self, search, waiter); i-- > 0;)
         if (search->blockers[i] == holder)
             return true;
     return false;
@@ -168,9 +249,16 @@ give_up(struct bufmgr *self, const struct search *search, int closing)
     self->member->gives_way = true;
     self->transaction.lost = self->transaction.open;
     self->lost_to = search->nodes[closing].slot + 1U;
-    self->winner_waits_since = word_load(&slot_at(self, self->lost_to - 1)->waiting_since);
-    return fail_buffer(self, (buffer_id) word_load(&slot_at(self, self->member->slot)->wanted), EDEADLK,
-                       what);
+
+    const struct wish *winning = is_blocked(self, self->lost_to - 1)
+                                     ? NULL
+                                     : wish_between(self, search, self->lost_to - 1, self->member->slot);
+    const AO_t *wanted =
+        search->own_wish ? &search->own_wish->wanted : &slot_at(self, self->member->slot)->wanted;
+
+    self->winner_waits_since =
+        word_load(winning ? &winning->since : &slot_at(self, self->lost_to - 1)->waiting_since);
+    return fail_buffer(self, (buffer_id) word_load(wanted), EDEADLK, what);
 }
 
 static void
@@ -180,22 +268,65 @@ wake_higher_ranks(const struct bufmgr *self, const struct search *search)
         uint32_t slot = search->nodes[at].slot;
         wait_key key = word_load(&self->member->waits[slot]);
 
-        if (outranks(self, slot, self->member->slot) && wait_is_for_page(key))
+        if (!outranks(self, slot, self->member->slot))
+            continue;
+        if (wait_is_for_page(key))
             wake_slot(self->member, slot, key);
+        else
+            bell_ring(self->member, slot);
     }
 }
 
-static AO_t
-own_rank(struct bufmgr *self)
+/* If there is a cycle but for wishes that have not been repeated since that time, asks for them to be. */
+static bool
+ask_for_repeats(const struct bufmgr *self, struct search *search, uint64_t since)
+{
+    search->repeated_after = 0;
+    if (!bells_used(self->member) || search_from_self(self, search, false) == NO_CYCLE)
+        return false;
+    for (uint32_t at = 1; at < search->count; at++) {
+        uint32_t slot = search->nodes[at].slot;
+
+        for (const struct wish *wish = wishes_of(self, slot); wish < wishes_of(self, slot) + MAX_WISHES;
+             wish++)
+            if (word_load(&wish->wanted) && word_load(&wish->repeated_at) < since)
+                bell_ring(self->member, slot);
+    }
+    return true;
+}
+
+static void
+show_rank(struct bufmgr *self, uint64_t since)
 {
     struct transaction *transaction = &self->transaction;
-    uint64_t since = word_load(&slot_at(self, self->member->slot)->waiting_since);
+    AO_t rank = self->member->settings.lock_timeout ? 0 : RANK_PLAIN | since;
 
-    if (!transaction->open)
-        return self->member->settings.lock_timeout ? 0 : RANK_PLAIN | since;
-    if (!transaction->birth)
+    if (transaction->open && !transaction->birth)
         transaction->birth = since;
-    return RANK_TRANSACTION | transaction->birth;
+    self->member->gives_way = false;
+    word_store(&slot_at(self, self->member->slot)->rank,
+               transaction->open ? RANK_TRANSACTION | transaction->birth : rank);
+}
+
+static int
+break_cycle(struct bufmgr *self, const struct wish *own_wish, uint64_t since)
+{
+    AO_t rank = word_load(&slot_at(self, self->member->slot)->rank);
+    struct search search;
+    struct search below;
+
+    search.own_wish = below.own_wish = own_wish;
+    search.repeated_after = below.repeated_after = since;
+    for (int closing; search_from_self(self, &search, false) != NO_CYCLE;) {
+        if (!rank || (closing = search_from_self(self, &below, true)) == NO_CYCLE) {
+            wake_higher_ranks(self, &search);
+            return 0;
+        }
+        if (confirm(self, &below, closing))
+            return give_up(self, &below, closing);
+    }
+    ask_for_repeats(self, &search, since);
+    return 0;
 }
 
 int
@@ -203,23 +334,39 @@ deadlock_check(void *context)
 {
     struct bufmgr *self = context;
     struct slot *own = slot_at(self, self->member->slot);
-    AO_t rank = own_rank(self);
+    uint64_t since = word_load(&own->waiting_since);
+
+    show_rank(self, since);
+    word_add(&own->blockings, 1);
+    return break_cycle(self, NULL, since);
+}
+
+int
+deadlock_check_wish(struct bufmgr *self, const struct wish *wish)
+{
+    uint64_t since = word_load(&wish->since);
     struct search search;
 
-    self->member->gives_way = false;
-    word_store(&own->rank, rank);
-    word_add(&own->blockings, 1);
-    for (int closing; search_from_self(self, &search, false) != NO_CYCLE;) {
-        struct search below;
-
-        if (!rank || (closing = search_from_self(self, &below, true)) == NO_CYCLE) {
-            wake_higher_ranks(self, &search);
-            break;
-        }
-        if (confirm(self, &below, closing))
-            return give_up(self, &below, closing);
-    }
+    show_rank(self, since);
+    barrier_full(); /* as marking itself blocked would be: the last to join a cycle sees all of it */
+    if (word_load(&wish->repeated_at))
+        return break_cycle(self, wish, since);
+    search.own_wish = wish;
+    if (ask_for_repeats(self, &search, since))
+        bell_ring_at(self->member, 0);
     return 0;
+}
+
+bool
+deadlock_winner_waits(const struct bufmgr *self)
+{
+    const struct slot *winner = slot_at(self, self->lost_to - 1);
+    const struct wish *wishes = wishes_of(self, self->lost_to - 1);
+
+    for (const struct wish *wish = wishes; wish < wishes + MAX_WISHES; wish++)
+        if (word_load(&wish->wanted) && word_load(&wish->since) == self->winner_waits_since)
+            return true;
+    return word_load(&winner->wanted) && word_load(&winner->waiting_since) == self->winner_waits_since;
 }
 
 /*
@@ -229,12 +376,10 @@ deadlock_check(void *context)
 void
 deadlock_give_way(struct bufmgr *self)
 {
-    const struct slot *winner = slot_at(self, self->lost_to - 1);
     uint64_t deadline = clock_after_ms(GIVE_WAY_MS);
     unsigned rounds = 0;
 
-    self->lost_to = 0;
-    while (word_load(&winner->wanted) && word_load(&winner->waiting_since) == self->winner_waits_since &&
-           clock_now() < deadline)
+    while (deadlock_winner_waits(self) && clock_now() < deadline)
         spin_delay(&rounds);
+    self->lost_to = 0;
 }

@@ -283,7 +283,7 @@ make_room(struct bufmgr *self, const struct sweep *sweep)
     if (!sweep->io)
         return NOTHING_TO_WAIT_FOR;
 
-    int status = aio_wait(self->aio, sweep->io, clock_after_ms(IO_PATIENCE_MS));
+    int status = aio_wait_unless_interrupted(self->aio, sweep->io, clock_after_ms(IO_PATIENCE_MS));
 
     return status == -ETIMEDOUT ? 0 : status;
 }
@@ -316,8 +316,8 @@ take_from_pool(struct bufmgr *self, file_id wanted, bool may_wait, buffer_id *bu
         int status = may_wait ? make_room(self, &sweep) : 0;
         bool all_pinned = status == NOTHING_TO_WAIT_FOR && !sweep.passed_over;
 
-        if (status == -ESHUTDOWN)
-            return status;
+        if (status == -ESHUTDOWN || status == -EINPROGRESS || status == -EINTR)
+            return status == -EINTR ? wait_check_interrupt(self->member) : status;
         /* Before we give up, even the buffers that we shunned are worth a try. */
         last_resort = sweep.passed_over && (status == NOTHING_TO_WAIT_FOR || unwritable >= self->buffers);
         if (status < 0 && unwritable >= self->buffers && !last_resort)

@@ -65,12 +65,12 @@ footprint_pin(const struct bufmgr *self, buffer_id buffer)
 static inline void
 footprint_unpin(const struct bufmgr *self, buffer_id buffer, unsigned kinds)
 {
-    const struct lwlock *lock = &bufmgr_descriptor(self, buffer)->lock;
+    struct lwlock *lock = &bufmgr_descriptor(self, buffer)->lock;
     uint32_t *region = footprint_region_of(self, buffer);
 
     holder_leave(self->holder, buffer, kinds);
     --*region;
-    lwlock_note_leaving(self->member, lock, buffer);
+    lwlock_note_leaving(self->member, lock, buffer, kinds);
 }
 
 /* Comes before each try for a header lock. */

@@ -40,16 +40,17 @@ lock_and_blank(struct pp_file *file, buffer_id buffer, unsigned flags)
 
     if (status < 0)
         return status;
-    if ((status = transaction_keep(self, buffer, PP_EXCLUSIVE)) == 0)
+    /* It is kept last, so that a call that has to wait after all leaves nothing new held. */
+    if (!self->transaction.open || (status = transaction_make_room(self, buffer)) == 0)
         status = redo_prepare(file, buffer);
     while (status == 0 && (status = edit_begin_whole(self, buffer, flags & PP_ZERO)) > 0) {
         aio_ref io = bufmgr_io_of(self, buffer);
 
-        status = io ? aio_wait(self->aio, io, NO_DEADLINE) : 0;
+        status = io ? read_await_io(self, io) : 0;
     }
     if (status < 0)
         content_unlock_exclusive(self, buffer);
-    return status;
+    return status < 0 ? status : transaction_keep(self, buffer, PP_EXCLUSIVE);
 }
 
 int

@@ -1,6 +1,7 @@
 /* read.c - brings pages in. */
 #include "bufmgr/read.h"
 
+#include "bufmgr/async.h"
 #include "bufmgr/content.h"
 #include "storage/descriptors.h"
 #include "storage/page_check.h"
@@ -59,8 +60,7 @@ void
 read_complete(void *context, uint32_t index, int result)
 {
     struct bufmgr *self = context;
-    const struct aio_handle *handle = &self->aio->handles[index];
-    bool all_sound = true;
+    struct aio_handle *handle = &self->aio->handles[index];
 
     for (uint32_t i = 0; i < handle->count; i++) {
         buffer_id buffer = aio_list(self->aio, index)[i];
@@ -75,12 +75,13 @@ read_complete(void *context, uint32_t index, int result)
 
         if (sound)
             version_settle(descriptor);
+        else
+            handle->fell_short = true;
         while (!word_swap_if(&descriptor->state, state, state_without_io(state) | (sound ? BUFFER_VALID : 0)))
             state = word_load(&descriptor->state);
-        all_sound &= sound;
     }
     if (result != -ECANCELED) {
-        member_count(self->member, COUNT_READ_ERRORS, !all_sound);
+        member_count(self->member, COUNT_READ_ERRORS, handle->fell_short);
         member_count(self->member, COUNT_READ_NS, clock_now() - handle->started_ns);
     }
 }
@@ -119,7 +120,8 @@ start_io(struct read *read)
 
     if (status == -EAGAIN && !read->optional) {
         read->how = AIO_START_NOW;
-        status = aio_acquire_first(self->aio, OP_READ, file->id, &read->io);
+        if ((status = self->member->listens ? 0 : wait_check_interrupt(self->member)) == 0)
+            status = aio_acquire_first(self->aio, OP_READ, file->id, &read->io);
     }
     if (status < 0)
         return status;
@@ -239,24 +241,52 @@ read_release_forwarded(struct read *read)
 
 /* Why our own read of one page left it invalid. */
 static int
-explain_failure(const struct read *read)
+explain_failure(const struct read *read, int result, uint32_t bytes)
 {
     const struct bufmgr *self = read->file->bufmgr;
     page_tag tag = read->file->first_tag | read->block;
-    int result = aio_result(self->aio, read->io);
 
     if (result == -ESTALE)
         return fail_page(self, tag, ESTALE, "the file was removed or replaced from outside the pool");
     if (result < 0)
         return fail_os(-result, "%s, block %" PRIu64 ": cannot read it", open_file_name(read->file),
                        read->block);
-    if (result < (int) aio_handle(self->aio, read->io)->bytes)
+    if (result < (int) bytes)
         return fail_page(self, tag, ESTALE, "the file was cut short from outside the pool");
 
     /* Another backend may be reading it again by now. */
     const char *flaw = check_page(self, read->file->id, read->block, read->buffers[0]);
 
     return fail_page(self, tag, EBADMSG, flaw ? flaw : "the page fails its check");
+}
+
+int
+read_await_io(struct bufmgr *self, aio_ref io)
+{
+    int status = aio_wait_unless_interrupted(self->aio, io, NO_DEADLINE);
+
+    return status == -EINTR ? wait_check_interrupt(self->member) : status;
+}
+
+/* With PP_ASYNC, a failure is learnt of by a later try of the call. It is believed once a plain read has
+ * failed. */
+static int
+start_or_explain(struct read *read)
+{
+    struct bufmgr *self = read->file->bufmgr;
+    page_tag tag = read->file->first_tag | read->block;
+    struct async_read failed;
+
+    if (!async_take_failed_read(self, tag, &failed))
+        read->how = AIO_START_BY_WORKER;
+    else if (failed.is_final)
+        return explain_failure(read, failed.result, failed.bytes);
+
+    int status = start_io(read);
+
+    if (status > 0)
+        async_note_read(self, tag, read->io, read->how == AIO_START_NOW);
+    return status < 0 ? status : 0;
 }
 
 /* 0 also if somebody else got there first. */
@@ -272,12 +302,17 @@ read_now(struct pp_file *file, buffer_id buffer)
         .npinned = 1,
         .how = AIO_START_NOW,
     };
+
+    if (unlikely(self->member->listens))
+        return start_or_explain(&read);
+
     int status = start_io(&read);
 
     if (status <= 0)
         return status;
-    status = aio_wait(self->aio, read.io, NO_DEADLINE);
-    return status < 0 || buffer_kind(self, buffer) == RUN_CACHED ? status : explain_failure(&read);
+    if ((status = read_await_io(self, read.io)) < 0 || buffer_kind(self, buffer) == RUN_CACHED)
+        return status;
+    return explain_failure(&read, aio_result(self->aio, read.io), aio_handle(self->aio, read.io)->bytes);
 }
 
 int
@@ -291,7 +326,7 @@ read_wait(struct pp_file *file, buffer_id buffer, unsigned lock_flags)
         aio_ref io = bufmgr_io_of(self, buffer);
 
         if (io)
-            status = aio_wait(self->aio, io, NO_DEADLINE);
+            status = read_await_io(self, io);
         else if (!(state & BUFFER_ZEROING))
             status = read_now(file, buffer);
         else if (content_is_mine(self, buffer))

@@ -43,6 +43,9 @@ void read_release_forwarded(struct read *read);
  */
 int read_wait(struct pp_file *file, buffer_id buffer, unsigned lock_flags);
 
+/* Waits for a read, which goes on by itself if pp_interrupt ends that. */
+int read_await_io(struct bufmgr *self, aio_ref io);
+
 /* Pins one block, with its contents. */
 int read_block(struct pp_file *file, pp_block block, unsigned pin_flags, unsigned lock_flags,
                buffer_id *buffer);

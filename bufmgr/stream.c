@@ -74,6 +74,23 @@ allocate(struct pp_stream *stream)
     return bulk_ring_init(&stream->ring, stream->bufmgr, stream->max_distance);
 }
 
+/* The callback may use the backend, and its calls have flags of their own. */
+static pp_block
+ask_outside_async_call(void *arg, void *extra)
+{
+    const struct pp_stream *stream = arg;
+    struct member *member = stream->bufmgr->member;
+    uint64_t ring_at = member->ring_at;
+
+    member->listens = false;
+
+    pp_block block = stream->own_source.next(stream->own_source.arg, extra);
+
+    member->listens = true;
+    member->ring_at = ring_at;
+    return block;
+}
+
 int
 stream_open(struct pp_file *file, const struct stream_source *source, unsigned flags,
             struct pp_stream **stream)
@@ -97,6 +114,11 @@ stream_open(struct pp_file *file, const struct stream_source *source, unsigned f
         .next = self->streams,
         .previous = &self->streams,
     };
+    if ((flags & PP_ASYNC) && source->next) {
+        made->own_source = *source;
+        made->source.next = ask_outside_async_call;
+        made->source.arg = made;
+    }
     made->max_distance =
         (uint32_t) min_u64((uint64_t) (made->max_ios + (made->max_ios < 2)) * made->combine_limit,
                            min_u64(self->buffers / (flags & PP_BULK ? 8 : 2) + 1, MAX_DISTANCE));
@@ -344,7 +366,7 @@ static bool
 can_be_tried_again(int status)
 {
     return status == -ENOBUFS || status == -ETIMEDOUT || status == -EDEADLK || status == -ESHUTDOWN ||
-           status == -ENOMEM || status == -E2BIG;
+           status == -ENOMEM || status == -E2BIG || status == -EINPROGRESS || status == -EINTR;
 }
 
 /* For PP_HOLD. */
@@ -437,13 +459,14 @@ stream_reset(struct pp_stream *stream)
     stream->head = stream->pinned = stream->named;
     account_pins(stream);
 
-    /* The I/O holds its buffers itself. But nobody else may ever come to finish it. */
+    /* The I/O holds its buffers itself. But unless it is with the workers, nobody may come to finish it. */
     while (stream->io_count > 0) {
         aio_ref io = stream->ios[--stream->io_count];
 
         if (is_own(self, io)) {
             aio_abandon(self->aio, io);
-            aio_wait(self->aio, io, deadline);
+            if (!(stream->flags & PP_ASYNC))
+                aio_wait(self->aio, io, deadline);
         }
     }
     stream->range_done = 0;

@@ -35,6 +35,7 @@ struct pp_stream {
     struct bufmgr *bufmgr;
     struct pp_file *file;
     struct stream_source source;
+    struct stream_source own_source; /* with PP_ASYNC, the caller's: `source` then only leads to it */
     pp_block range_done;
     unsigned flags;
     bool ended;       /* the source has said so */

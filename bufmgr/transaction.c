@@ -1,9 +1,11 @@
 /* transaction.c - keeps locks until a commit or a rollback. */
 #include "bufmgr/transaction.h"
 
+#include "bufmgr/async.h"
 #include "bufmgr/commit.h"
 #include "bufmgr/deadlock.h"
 #include "bufmgr/page.h"
+#include "bufmgr/wishes.h"
 
 #include <stdio.h>
 
@@ -20,7 +22,7 @@ transaction_begin(struct bufmgr *self)
         return fail(EBUSY, "this backend is in a transaction already");
     if (!edit_log_is_empty(self->log))
         return fail(EBUSY, "this backend has open edits; commit them or roll them back first");
-    if (unlikely(self->lost_to))
+    if (unlikely(self->lost_to) && !(self->async && self->async->lost_at))
         deadlock_give_way(self);
     self->transaction.open = true;
     return 0;
@@ -126,8 +128,10 @@ refill(struct bufmgr *self, buffer_id buffer)
         return;
     while (file->id != bufmgr_file_of(self, buffer))
         file = file->next;
+    self->member->defers_interrupts = true;
     if (read_wait(file, buffer, 0) < 0)
         word_set(&bufmgr_descriptor(self, buffer)->lock.word, LOCK_NOTE);
+    self->member->defers_interrupts = false;
 }
 
 static void
@@ -135,6 +139,8 @@ release_kept(struct bufmgr *self)
 {
     struct transaction *transaction = &self->transaction;
 
+    if (unlikely(self->async))
+        wishes_forget_all(self, self->member->slot);
     for (uint32_t i = transaction->kept.count; i-- > 0;) {
         buffer_id buffer = transaction->kept.buffers[i];
         struct repeat *repeat = repeats_probe(&self->repeats, buffer + 1);

@@ -17,6 +17,7 @@
  *   EINVAL       misuse, unknown flag    ECANCELED open edits were rolled back
  *   EXDEV        path leaves the pool    ESTALE    file was replaced or cut from outside
  *   EFBIG        past the file's limit   EUCLEAN   the files need recovery, and cannot have it
+ *   EINPROGRESS  PP_ASYNC would wait     EINTR     pp_interrupt
  *   ENOTRECOVERABLE  the mark's commits were lost
  * The pool's own I/O is waited for, and never shows as EBUSY or ENOBUFS. A call that fails
  * zeroes its outputs, unless it says otherwise. After a fork, only pp_detach works on the parent's
@@ -158,6 +159,7 @@ enum {
     PP_ZERO = 1 << 12,    /* pp_pin: exclusive, not read from disk, with an open edit to all zeros */
     PP_BULK = 1 << 13,    /* streams: recycle a small ring, leaving the rest of the pool alone */
     PP_HOLD = 1 << 14,    /* the transaction keeps this lock until it ends */
+    PP_ASYNC = 1 << 15,   /* pp_pin, pp_lock, streams, pp_await: -EINPROGRESS in place of a wait */
 };
 
 int pp_pin(pp_file *file, pp_block block, unsigned flags, pp_page *page); /* flags 0: no lock */
@@ -197,7 +199,7 @@ int pp_rollback(pp_backend *backend); /* keeps the locks; a PP_ZERO page can the
  * transactions made of these calls and PP_HOLD are serializable, over any number of files. One may keep a
  * quarter of the pool, or 8 pages if that is more, and edit them all; beyond that it gets -E2BIG.
  *
- * After -EDEADLK or -ETIMEDOUT, roll back and try again. After a write has failed, pp_commit gives
+ * After -EDEADLK, -ETIMEDOUT or -EINTR, roll back and try again. After a write has failed, pp_commit gives
  * -ECANCELED. pp_commit always ends the transaction, and an error means that it was rolled back.
  *
  *     do {
@@ -223,7 +225,7 @@ int pp_begin(pp_backend *backend, unsigned flags); /* flags 0. -EBUSY in a trans
  * without PP_LOGGED. All who have it open for writing must agree on the flag (-EINVAL); with PP_RDONLY it
  * makes no difference. Call pp_evict, or stop the pool, before changing it from outside.
  */
-#define PP_LATEST ((uint64_t) -1) /* a mark taken now */
+#define PP_LATEST ((uint64_t) -1) /* a mark taken now; not with PP_ASYNC */
 
 /* A mark covers every logged commit made so far, by any backend. Marks never go down, across restarts too. */
 int pp_mark(pp_backend *backend, uint64_t *mark);
@@ -236,7 +238,8 @@ int pp_await(pp_backend *backend, uint64_t mark, unsigned flags);
 /*
  * ---- Read streams ----
  *
- * Flags: PP_SHARED or PP_EXCLUSIVE, taken as each page is returned; PP_HOLD; PP_BULK. Look-ahead holds pins.
+ * Flags: PP_SHARED or PP_EXCLUSIVE, taken as each page is returned; PP_HOLD; PP_BULK; PP_ASYNC.
+ * Look-ahead holds pins.
  */
 
 #define PP_END ((pp_block) -1)
@@ -253,12 +256,31 @@ int pp_stream_range(pp_file *file, pp_block first, pp_block count, unsigned flag
 /*
  * 1: a page, for the caller to release. 0: the end. extra may be NULL; *extra lasts until the next call.
  * On failure page->block names the block. -EBADMSG, -ERANGE and read errors pass over it; after
- * -ENOBUFS, -ETIMEDOUT, -EDEADLK and -E2BIG the next call tries it again; -ESHUTDOWN is final.
+ * -ENOBUFS, -ETIMEDOUT, -EDEADLK, -E2BIG, -EINPROGRESS and -EINTR the next call tries it again;
+ * -ESHUTDOWN is final.
  */
 int pp_stream_next(pp_stream *stream, pp_page *page, void **extra);
 int
 pp_stream_reset(pp_stream *stream); /* drops the look-ahead; asks the callback again, or restarts the range */
 int pp_stream_close(pp_stream *stream);
+
+/*
+ * ---- Event loops ----
+ *
+ * With PP_ASYNC, a call that would wait for the disk, a lock or the log starts what it needs, holds nothing
+ * new and gives -EINPROGRESS. The descriptor becomes readable when such a call may get further, or the pool
+ * closes. Then call pp_event_clear, and repeat the calls that you still want, oldest first. Giving one up
+ * needs no call, so such a wait has no place in a lock's queue, and counts in a deadlock only once it has
+ * been repeated. Calls without the flag, pp_commit among them, may block.
+ */
+int pp_event_fd(pp_backend *backend, int *fd); /* the library's own: poll it, do not read or close it */
+int pp_event_clear(pp_backend *backend);
+/*
+ * Safe in a signal handler and from another thread, until pp_detach is called. The backend's present wait for
+ * a lock, a read or the log gives -EINTR; if there is none, its next does, unless pp_begin or pp_event_clear
+ * comes first.
+ */
+int pp_interrupt(pp_backend *backend);
 
 #ifdef __cplusplus
 }

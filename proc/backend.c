@@ -4,6 +4,7 @@
 #include "proc/lease.h"
 #include "proc/reclaim.h"
 #include "proc/summon.h"
+#include "shmem/bell.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -31,6 +32,7 @@ join(struct pp_backend *self, const struct conversation *conversation, const str
     if (status < 0 || (status = pool_bind(pool, &segment)) < 0 ||
         (!inherited && (status = pool_map_annex(pool, conversation->fds[SEGMENT_FD])) < 0))
         return status;
+    pool->member.connection = &self->socket;
     pool->storage.dir_fd = conversation->dir_fd;
     pool->aio.rings = inherited ? inherited->aio.rings : NULL;
     if ((status = pool_join(pool, conversation->slot)) < 0 ||
@@ -116,6 +118,28 @@ backend_attach_or_start(const char *dir, const char *const settings[], struct pp
     if (status == 0)
         (*backend)->ends_the_pool = getpid() == 1;
     return status;
+}
+
+int
+backend_fetch_bell(struct pp_backend *self)
+{
+    struct bell_message request = {BELL_WANTED};
+    struct reply_message reply;
+    int fds[MESSAGE_FDS];
+    int socket = descriptor_recall(&self->socket);
+
+    if (socket < 0)
+        return fail(EBADF, "the program has closed the library's connection to the launcher; attach again");
+
+    ssize_t length = TEMP_FAILURE_RETRY(send(socket, &request, sizeof request, MSG_NOSIGNAL));
+
+    if (length > 0)
+        length = message_receive(socket, &reply, sizeof reply, fds, 0);
+    if (length == 0 || (length < 0 && !member_pool_open(&self->pool.member)))
+        return member_fail_closed(&self->pool.member);
+    if (length < 0)
+        return fail_errno("cannot make a descriptor for events");
+    return reply.status < 0 ? fail(-reply.status, "%s", reply.message) : fds[0];
 }
 
 void

@@ -23,6 +23,8 @@ int backend_attach_or_start(const char *dir, const char *const settings[], struc
  */
 int backend_start(struct conversation *conversation, const struct pool *inherited,
                   struct pp_backend **backend);
+/* Asks the launcher for the socket on which to hear the bell (shmem/bell.h), and returns it. */
+int backend_fetch_bell(struct pp_backend *self);
 void backend_detach(struct pp_backend *self);
 
 #endif

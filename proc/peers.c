@@ -3,6 +3,7 @@
 
 #include "proc/protocol.h"
 #include "proc/reclaim.h"
+#include "shmem/bell.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +12,8 @@
 
 enum {
     PEERS_WITHOUT_SLOTS = 256,
-    ACCEPT_PAUSE_MS = 20
+    ACCEPT_PAUSE_MS = 20,
+    MESSAGES_IN_A_TURN = 64
 };
 
 #define SHORTEST_LEASE_PAUSE (100 * NS_PER_US)
@@ -178,13 +180,39 @@ peers_prepare_poll(struct peers *self, struct pollfd *polls, uint64_t *deadline)
     return (nfds_t) POLLS_PER_PEER * kept;
 }
 
+/* Does what a backend asks about bells. True if its socket has ended. */
+static bool
+hear_backend(struct peers *self, struct peer *peer)
+{
+    const struct member *member = &self->pool->member;
+    struct bell_message message;
+
+    for (int left = MESSAGES_IN_A_TURN; left > 0; left--) {
+        ssize_t length = recv(peer->socket, &message, sizeof message, MSG_DONTWAIT);
+
+        if (length != sizeof message)
+            return length >= 0 || errno != EAGAIN;
+        if (message.slot < member->max_backends) {
+            bell_send(member, message.slot);
+        } else if (message.slot == BELL_WANTED) {
+            int fd = bell_make_socket(member, peer->slot);
+
+            peer_reply(peer, fd < 0 ? fd : 0, &fd, fd >= 0);
+            if (fd >= 0)
+                close(fd);
+        }
+    }
+    return false;
+}
+
 void
 peers_handle_poll(struct peers *self, const struct pollfd *polls)
 {
     for (struct peer *peer = self->list; peer < self->list + self->count; peer++, polls += POLLS_PER_PEER) {
         peer->has_spoken = peer->slot == NO_SLOT && polls[0].revents;
         if (peer->slot != NO_SLOT)
-            watch_backend(self, peer, polls[0].revents, polls[1].revents & POLLIN);
+            watch_backend(self, peer, polls[0].revents && hear_backend(self, peer),
+                          polls[1].revents & POLLIN);
     }
 }
 

@@ -2,6 +2,7 @@
 #include "shmem/lwlock.h"
 
 #include "base/error.h"
+#include "shmem/bell.h"
 
 enum {
     PATIENCE_MS = 2, /* of a waiter, before it is named as next */
@@ -115,20 +116,44 @@ lwlock_pass_on(const struct member *self, struct lwlock *lock, wait_key key)
         if (wish)
             wake_slot(self, next - 1, wish);
         if (wish || !found.of_writers.name || wake_slot(self, found.of_writers.name - 1, key))
-            return;
+            break;
     }
+    /* Last, since we may have lowered the flag that one of them has just raised. */
+    bell_ring_listeners(self, key);
+}
+
+/* While the flag is down, a holder may let go unheard. So whoever is found only after that is rung at once.
+ */
+static void
+ring_for_holder(const struct member *self, struct lwlock *lock, uint32_t object, unsigned kinds)
+{
+    wait_key readers = wait_key_of(WAIT_READERS, object);
+    wait_key pins = wait_key_of(WAIT_PINS, object);
+
+    if (kinds & HOLDS_SHARE)
+        bell_ring_listeners(self, bell_key_for_holder(readers, self->slot));
+    if (kinds & HOLDS_PIN)
+        bell_ring_listeners(self, bell_key_for_holder(pins, self->slot));
+    if (bell_has_listeners(self, readers) || bell_has_listeners(self, pins))
+        return;
+    word_clear(&lock->word, LOCK_LISTENERS);
+    bell_ring_for_all_holders(self, readers);
+    bell_ring_for_all_holders(self, pins);
 }
 
 /* The flag may be a leftover of a writer that lost the word, so there need not be an owner. */
 void
-lwlock_wake_drainers(const struct member *self, AO_t word, uint32_t object)
+lwlock_wake_drainers(const struct member *self, struct lwlock *lock, uint32_t object, unsigned kinds)
 {
+    AO_t word = word_load(&lock->word);
     uint32_t pin_waiter = lwlock_pin_waiter(word);
 
     if ((word & LOCK_DRAINING) && (word & OWNER_MASK))
         wake_slot(self, (word & OWNER_MASK) - 1, wait_key_of(WAIT_READERS, object));
     if (pin_waiter)
         wake_slot(self, pin_waiter - 1, wait_key_of(WAIT_PINS, object));
+    if (word & LOCK_LISTENERS)
+        ring_for_holder(self, lock, object, kinds);
 }
 
 /* ---- Waiting ---- */

@@ -34,7 +34,8 @@ enum {
     LOCK_PIN_WAITER = OWNER_MASK << LOCK_PIN_WAITER_SHIFT,
     LOCK_PIN_WAITER_IN_TRANSACTION = 1 << (LOCK_PIN_WAITER_SHIFT + OWNER_BITS),
     LOCK_OF_PIN_WAITER = LOCK_PIN_WAITER | LOCK_PIN_WAITER_IN_TRANSACTION,
-    LOCK_NEXT_SHIFT = 28, /* an owner field. It counts only while that slot shows that it wants this lock. */
+    LOCK_LISTENERS = LOCK_PIN_WAITER_IN_TRANSACTION << 1, /* some bells listen for a holder to let go */
+    LOCK_NEXT_SHIFT = 29, /* an owner field. It counts only while that slot shows that it wants this lock. */
     LOCK_READERS_SHIFT = 64 - SLOT_SET_BITS,
 };
 
@@ -146,24 +147,22 @@ lwlock_disown(const struct member *self, struct lwlock *lock, wait_key key)
         lwlock_pass_on(self, lock, key);
 }
 
-void lwlock_wake_drainers(const struct member *self, AO_t word, uint32_t object);
+void lwlock_wake_drainers(const struct member *self, struct lwlock *lock, uint32_t object, unsigned kinds);
 
 /* After a holder has cleared some of its bits: wakes those who wait for that. */
 static inline void
-lwlock_note_leaving(const struct member *self, const struct lwlock *lock, uint32_t object)
+lwlock_note_leaving(const struct member *self, struct lwlock *lock, uint32_t object, unsigned kinds)
 {
-    AO_t word = word_load(&lock->word);
-
-    if (unlikely(word & (LOCK_DRAINING | LOCK_PIN_WAITER)))
-        lwlock_wake_drainers(self, word, object);
+    if (unlikely(word_load(&lock->word) & (LOCK_DRAINING | LOCK_PIN_WAITER | LOCK_LISTENERS)))
+        lwlock_wake_drainers(self, lock, object, kinds);
 }
 
 static inline void
-lwlock_let_go(const struct member *self, const struct lwlock *lock, struct holder holder, uint32_t object,
+lwlock_let_go(const struct member *self, struct lwlock *lock, struct holder holder, uint32_t object,
               unsigned kinds)
 {
     holder_leave(holder, object, kinds);
-    lwlock_note_leaving(self, lock, object);
+    lwlock_note_leaving(self, lock, object, kinds);
 }
 
 /* Takes a dead process's name out of the word. The caller wakes the waiters. */

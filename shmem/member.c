@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "shmem/bell.h"
 
 #include <poll.h>
 #include <stdarg.h>
@@ -22,6 +23,7 @@ member_layout(struct member *self, struct layout *layout, const struct settings 
     self->roster = layout_region(layout, 1, sizeof *self->roster);
     self->slots = layout_region(layout, self->slot_count, sizeof *self->slots);
     self->waits = layout_region(layout, self->slot_count, sizeof *self->waits);
+    self->bells = layout_region(layout, self->max_backends, sizeof *self->bells);
 }
 
 void

@@ -61,8 +61,9 @@ struct slot {
     /* The occupant's, about its wait for a lock. wait_reclaim() clears them. */
     alignas(CACHE_LINE) AO_t wanted; /* a wait_key, from its first announcement to the end of the wait */
     AO_t waiting_since;
-    AO_t blockings; /* odd while it is asleep in such a wait, or about to be */
-    AO_t rank;      /* see bufmgr/deadlock.c */
+    AO_t blockings;   /* odd while it is asleep in such a wait, or about to be */
+    AO_t rank;        /* see bufmgr/deadlock.c */
+    AO_t interrupted; /* by pp_interrupt, until a wait has given -EINTR */
 
     alignas(CACHE_LINE) AO_t counters[COUNTERS];
 };
@@ -78,8 +79,12 @@ struct roster {
     AO_t slots_used;      /* no backend ever had a slot at or above this */
     AO_t backends;
     AO_t processors;
-    AO_t dismissed; /* the workers are to exit */
+    AO_t dismissed;  /* the workers are to exit */
+    AO_t bells_used; /* the one field that backends raise: see bell.h */
 };
+
+struct bell;
+struct kept_descriptor;
 
 struct member {
     struct roster *roster;
@@ -99,6 +104,14 @@ struct member {
     int log_fd;               /* -1 in a backend: the library does not print */
     int log_dir_fd;           /* where LOG_NAME is */
     bool log_to_stderr;
+
+    /* See bell.h. */
+    struct bell *bells;
+    struct kept_descriptor *connection;  /* a backend's, to the launcher */
+    bool listens;                        /* the present call has PP_ASYNC */
+    uint64_t ring_at;                    /* when that call wants to be repeated at the latest */
+    bool net_ran_out, has_woken_workers; /* since the bell was last silenced */
+    bool defers_interrupts;              /* the present wait must be seen through */
 };
 
 void member_layout(struct member *self, struct layout *layout, const struct settings *settings);

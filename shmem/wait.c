@@ -2,6 +2,7 @@
 #include "shmem/wait.h"
 
 #include "base/error.h"
+#include "shmem/bell.h"
 
 enum {
     SPINS = 100,
@@ -21,6 +22,12 @@ static bool
 is_for_lock(wait_key key)
 {
     return wait_key_kind(key) < WAIT_OWN_IO;
+}
+
+static bool
+is_interruptible(wait_key key)
+{
+    return wait_is_for_page(key) || wait_key_kind(key) == WAIT_LOG || wait_key_kind(key) == WAIT_LOG_ROOM;
 }
 
 struct waiter
@@ -100,7 +107,7 @@ wait_step(struct waiter *waiter, AO_t *flags, AO_t flag)
     int status = member_check_cancel(waiter->member);
     uint64_t now = clock_now();
 
-    if (status < 0)
+    if (status < 0 || (is_interruptible(waiter->key) && (status = wait_check_interrupt(waiter->member)) < 0))
         return status;
     if (now >= waiter->deadline)
         return -ETIMEDOUT;
@@ -133,6 +140,26 @@ wait_end(struct waiter *waiter)
     }
 }
 
+/* If the flag was up already, so was a post made, and posts must not pile up. */
+void
+wait_interrupt(const struct member *self)
+{
+    int error = errno;
+
+    if (word_swap_if(&self->slots[self->slot].interrupted, false, true))
+        sem_post(&self->slots[self->slot].semaphore);
+    errno = error;
+}
+
+int
+wait_check_interrupt(const struct member *self)
+{
+    if (likely(!wait_is_interrupted(self)))
+        return 0;
+    wait_forget_interrupt(self);
+    return fail(EINTR, "the wait was ended by pp_interrupt");
+}
+
 bool
 wait_reclaim(const struct member *self, uint32_t slot)
 {
@@ -141,6 +168,11 @@ wait_reclaim(const struct member *self, uint32_t slot)
 
     word_add(&entry->blockings, word_load(&entry->blockings) & 1);
     word_store(&self->waits[slot], 0);
+    word_store(&entry->interrupted, false);
+    if (slot < self->max_backends) {
+        bell_silence(self, slot);
+        word_store(&self->bells[slot].name, 0);
+    }
     word_publish(&entry->wanted, 0);
     return was_waiting;
 }
@@ -164,6 +196,7 @@ wake_all(const struct member *self, wait_key key)
         wake_slot(self, slot, key);
     for (uint32_t slot = self->max_backends; slot < self->slot_count; slot++)
         wake_slot(self, slot, key);
+    bell_ring_listeners(self, key);
 }
 
 /* Posts must not pile up on a process that is stopped. One that is pending may be half made, so allow a few.
@@ -203,4 +236,5 @@ void
 wake_everyone(const struct member *self)
 {
     post_from(self, 0);
+    bell_ring_everyone(self);
 }

@@ -10,6 +10,8 @@
  *     while (!condition && (status = wait_step(&waiter, &word, FLAG)) == 0)
  *         continue;
  *     wait_end(&waiter);
+ *
+ * A backend that must not sleep listens for the same keys: see bell.h.
  */
 #ifndef SHMEM_WAIT_H
 #define SHMEM_WAIT_H
@@ -46,6 +48,8 @@ typedef AO_t wait_key;
 #define WAIT_MODES (WAIT_TO_SHARE | WAIT_TO_UPGRADE)
 /* Added to what a WAIT_EDIT waiter wants, but not to its key, if only PP_ZERO is in its way. */
 #define WAIT_FOR_CONTENTS ((wait_key) 1 << 42)
+/* Above this, a bell's key may name a slot: see bell.h. */
+#define WAIT_HOLDER_SHIFT 44
 
 static inline wait_key
 wait_key_of(enum wait_kind kind, uint32_t id)
@@ -100,6 +104,27 @@ struct waiter wait_begin(const struct member *member, wait_key key, uint64_t dea
  */
 int wait_step(struct waiter *waiter, AO_t *flags, AO_t flag);
 void wait_end(struct waiter *waiter);
+
+/*
+ * Ends this backend's present or next wait for a page or the log; a waiter for I/O asks for itself. Safe in a
+ * signal handler, and in another thread.
+ */
+void wait_interrupt(const struct member *self);
+
+static inline bool
+wait_is_interrupted(const struct member *self)
+{
+    return word_load(&self->slots[self->slot].interrupted) && !self->defers_interrupts;
+}
+
+static inline void
+wait_forget_interrupt(const struct member *self)
+{
+    word_store(&self->slots[self->slot].interrupted, false);
+}
+
+/* 0, or -EINTR with a message, which uses the interrupt up. */
+int wait_check_interrupt(const struct member *self);
 
 /* True if the slot was waiting for `key`. It then shows `next` until it says otherwise. */
 bool wake_slot_for(const struct member *self, uint32_t slot, wait_key key, wait_key next);

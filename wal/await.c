@@ -1,6 +1,7 @@
 /* await.c - waits for epochs to be durable. */
 #include "wal/await.h"
 
+#include "shmem/bell.h"
 #include "wal/frame.h"
 
 #include <inttypes.h>
@@ -49,6 +50,16 @@ write_as_heir(struct wal *self, uint64_t mark)
     return status;
 }
 
+static int
+listen_for(struct wal *self, uint64_t mark)
+{
+    bell_listen(self->member, wait_key_of(WAIT_LOG, (uint32_t) mark));
+
+    int status = wal_check(self);
+
+    return is_durable(self, mark) ? 0 : status < 0 ? status : -EINPROGRESS;
+}
+
 int
 wal_await(struct wal *self, uint64_t mark)
 {
@@ -59,6 +70,8 @@ wal_await(struct wal *self, uint64_t mark)
 
     if (status != -EAGAIN)
         return status;
+    if (self->member->listens)
+        return listen_for(self, mark);
 
     struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_LOG, (uint32_t) mark), NO_DEADLINE);
 

@@ -1,6 +1,6 @@
 ## torture: kill a backend after every instruction of each path, and workers all along their calls; cut the power
 
-$(eval $(call with_intercept,model))
+$(eval $(call with_intercept,model async_reads events))
 # Binding at start keeps the dynamic linker out of the stepped paths.
 $(call tests,every_instruction): TEST_LIBS += -Wl,-z,now $(call wrap,clock_gettime sem_clockwait ring_peek)
 
