@@ -7,6 +7,7 @@
 #include "wal/catalog.h"
 #include "wal/checkpoint_file.h"
 #include "wal/disk.h"
+#include "wal/fences.h"
 #include "wal/plain_file.h"
 #include "wal/reader.h"
 #include "wal/survey.h"
@@ -381,6 +382,8 @@ recovery_run(const struct recovery_options *options, struct wal_checkpoint *next
     struct recovery self = {.options = options, .dir_fd = options->dir_fd};
     int status = run(&self);
 
+    if (status == 0)
+        fences_remove_all(self.dir_fd);
     *next = self.checkpoint.head;
     if (status == 0 && getrandom(&next->run, sizeof next->run, GRND_NONBLOCK) != sizeof next->run)
         next->run = self.checkpoint.head.run * 31 + clock_now(); /* it has only to differ */

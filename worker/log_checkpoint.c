@@ -5,6 +5,7 @@
 #include "wal/append.h"
 #include "wal/await.h"
 #include "wal/checkpoint_file.h"
+#include "wal/fences.h"
 #include "worker/logging.h"
 
 bool
@@ -122,6 +123,7 @@ close_log(struct wal *wal)
 
     if (status < 0)
         return status;
+    fences_remove_all(wal_dir_fd(wal));
     word_publish(&state->closed, true);
     if (room_await_errand(wal) == 0 && log_files_remove_all(wal_dir_fd(wal)) < 0)
         member_log(wal->member, "%s; the next start will remove it", error_message());
