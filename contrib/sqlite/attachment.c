@@ -1,6 +1,8 @@
 /* attachment.c - finds the nearest pool, and keeps a connection's handles in it. */
 #include "contrib/sqlite/attachment.h"
 
+#include "contrib/sqlite/linger.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <pthread.h>
@@ -37,7 +39,8 @@ let_go(struct handles *handles)
  *
  * Attaching costs several times what SQLite spends on an open, a query and a close. So a connection leaves
  * its handles with another of this process that has the same database open, and the next to open takes them.
- * The last to close lets go of all, so a spare never keeps a file open, or a pool in use, on its own.
+ * The last to close lets go of all, so a spare never keeps a file open on its own. For that one, see
+ * linger.h.
  */
 
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -81,7 +84,7 @@ move_handles(struct handles *to, struct handles *from)
 static bool
 take_spare(struct attachment *self)
 {
-    uint64_t bytes;
+    uint64_t mark;
 
     enter_list();
     for (struct attachment *other = list; other && !self->handles.backend; other = other->next)
@@ -90,10 +93,11 @@ take_spare(struct attachment *self)
             self->inode = other->inode;
         }
     unlock_list();
-    return self->handles.backend && !attachment_lose(self, pp_size(self->handles.database, &bytes));
+    return (self->handles.backend || linger_take(self->path, &self->handles)) &&
+           !attachment_lose(self, pp_mark(self->handles.backend, &mark));
 }
 
-/* Another connection to our database, unless it has none or one of them has a spare already. */
+/* Another connection to our database, if there is one: the one that has a spare already, if any has. */
 static struct attachment *
 find_heir(const struct attachment *self)
 {
@@ -102,9 +106,8 @@ find_heir(const struct attachment *self)
     for (struct attachment *other = list; other; other = other->next) {
         if (other->inode != self->inode || strcmp(other->path, self->path) != 0)
             continue;
-        if (other->spare.backend)
-            return NULL;
-        heir = other;
+        if (!heir || other->spare.backend)
+            heir = other;
     }
     return heir;
 }
@@ -113,6 +116,7 @@ void
 attachment_close(struct attachment *self)
 {
     struct attachment **link = &list;
+    bool is_last = false;
 
     enter_list();
     while (*link && *link != self)
@@ -122,10 +126,13 @@ attachment_close(struct attachment *self)
 
         struct attachment *heir = find_heir(self);
 
-        if (heir)
+        is_last = !heir;
+        if (heir && !heir->spare.backend)
             move_handles(&heir->spare, self->handles.backend ? &self->handles : &self->spare);
     }
     unlock_list();
+    if (is_last && self->handles.backend)
+        linger_offer(self->path, &self->handles);
     let_go(&self->handles);
     let_go(&self->spare);
 }
@@ -152,6 +159,16 @@ attach_in(struct attachment *self, size_t length)
 
     self->handles.pool_length = length;
     return attachment_check(self, pp_attach(name_directory(self, length, directory), &self->handles.backend));
+}
+
+static int
+attach_or_start_in(struct attachment *self, size_t length)
+{
+    char directory[PATH_MAX];
+
+    self->handles.pool_length = length;
+    return attachment_check(
+        self, pp_attach_or_start(name_directory(self, length, directory), NULL, &self->handles.backend));
 }
 
 /* Such as /tmp, where any user could start a pool and so choose what our connections read. */
@@ -189,6 +206,8 @@ attachment_find_pool(struct attachment *self)
 
     if (status == -ECONNREFUSED)
         status = attach_above(self, length);
+    if (self->may_start && (status == -ECONNREFUSED || status == -ESHUTDOWN))
+        return attach_or_start_in(self, status == -ESHUTDOWN ? self->handles.pool_length : length);
     if (status == -ECONNREFUSED)
         (void) snprintf(self->message, sizeof self->message, "no pool is running in %.*s, or above it",
                         length ? (int) length : 1, self->path);
@@ -305,7 +324,7 @@ int
 attachment_renew(struct attachment *self, bool wait)
 {
     while (!self->handles.backend) {
-        int status = attach_in(self, self->handles.pool_length);
+        int status = (self->may_start ? attach_or_start_in : attach_in)(self, self->handles.pool_length);
 
         if (status == 0)
             status = open_files(self);

@@ -25,6 +25,7 @@ struct handles {
 struct attachment {
     const char *path;   /* absolute; SQLite keeps it until the file is closed */
     sqlite3_file *disk; /* the same file in the unix VFS, which holds the locks */
+    bool may_start;     /* a pool, where none runs */
     uint64_t inode;
     struct handles handles;
 

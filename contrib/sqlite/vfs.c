@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 SQLITE_EXTENSION_INIT1
 
@@ -29,6 +30,8 @@ refuse(sqlite3_file *file, const char *cause)
 static int
 open_attached(sqlite3_file *file, struct attachment *attachment, int flags, int *granted)
 {
+    attachment->may_start = sqlite3_uri_boolean(attachment->path, "start", false) &&
+                            ((flags & SQLITE_OPEN_CREATE) || access(attachment->path, F_OK) == 0);
     if (attachment_find_pool(attachment) < 0)
         return refuse(file, attachment->message);
 
@@ -87,8 +90,8 @@ is_malformed(const char *path, const char *parameter)
 static int
 open_main(sqlite3_file *file, const char *path, int flags, int *granted)
 {
-    if (is_malformed(path, "logged"))
-        return refuse(file, "logged must be 1 or 0");
+    if (is_malformed(path, "logged") || is_malformed(path, "start"))
+        return refuse(file, "logged and start must each be 1 or 0");
     return sqlite3_uri_boolean(path, "logged", false)
                ? open_logged((struct logged *) file, path, flags, granted)
                : open_database((struct database *) file, path, flags, granted);

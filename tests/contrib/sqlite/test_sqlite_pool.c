@@ -109,6 +109,55 @@ START_TEST(closed_connection_leaves_one_backend_for_the_next)
 }
 END_TEST
 
+/* Whether an open comes soon enough after a close depends on the machine, so it tries until one has. */
+START_TEST(backend_lingers_between_quick_connections_and_then_goes)
+{
+    disconnect(create_and_connect(ROLLBACK_JOURNAL));
+
+    pp_backend *window = pool_attach();
+    uint64_t backends = 0;
+
+    while (backends < 2) {
+        disconnect(connect_pooled());
+        for (int i = 0; i < 10; i++)
+            test_pause(); /* for the launcher to free a slot that was given up */
+        assert_ok(pp_stat(window, "backends", &backends));
+    }
+    assert_ok(pp_unlink(window, "app.db-pool", 0)); /* it has no file open */
+    pp_detach(window);
+
+    sqlite3 *pooled = connect_pooled();
+
+    assert_served_by_pool(pooled);
+    disconnect(pooled);
+    pool_await_stat("backends", 0);
+    pool_stop();
+}
+END_TEST
+
+START_TEST(start_1_starts_a_pool_and_another_after_a_crash)
+{
+    const char *uri = _i ? LOGGED_URI "&start=1" : "file:app.db?vfs=pinpool&start=1";
+
+    write_text("pinpool.conf", "shared_buffers = nonsense\n");
+    ck_assert_int_eq(try_once(uri, "SELECT 1"), SQLITE_CANTOPEN);
+    write_text("pinpool.conf", "shared_buffers = 4MB\n");
+
+    sqlite3 *first = connect_uri(uri);
+    uint64_t incarnation = pool_stat("incarnation");
+
+    execute(first, "PRAGMA synchronous=FULL");
+    create_items(first, ROLLBACK_JOURNAL);
+    ck_assert_int_eq(try_once(uri, "SELECT * FROM item"), SQLITE_OK);
+    ck_assert_uint_eq(pool_stat("incarnation"), incarnation);
+    pool_crash();
+    assert_items(first, 0);
+    ck_assert_uint_ne(pool_stat("incarnation"), incarnation);
+    disconnect(first);
+    pool_crash();
+}
+END_TEST
+
 START_TEST(spare_backend_does_not_serve_a_file_that_took_the_name)
 {
     sqlite3 *first = create_and_connect(ROLLBACK_JOURNAL);
@@ -257,6 +306,8 @@ test_suite(void)
     tcase_add_test(tcase, database_uses_the_nearest_pool_above_it);
     tcase_add_test(tcase, pool_in_a_public_directory_above_is_passed_over);
     tcase_add_test(tcase, closed_connection_leaves_one_backend_for_the_next);
+    tcase_add_test(tcase, backend_lingers_between_quick_connections_and_then_goes);
+    tcase_add_loop_test(tcase, start_1_starts_a_pool_and_another_after_a_crash, 0, 2);
     tcase_add_test(tcase, spare_backend_does_not_serve_a_file_that_took_the_name);
     tcase_add_test(tcase, pool_lets_go_of_a_deleted_database);
     tcase_add_loop_test(tcase, write_costs_only_the_pages_that_it_changes, 0, JOURNAL_MODES);
