@@ -32,6 +32,8 @@ NETS ?= 1
 # Optional parts: 1 or 0.
 LIBURING ?= $(shell $(PKG_CONFIG) --exists 'liburing >= 2.1' && echo 1)
 LIBURING := $(LIBURING)
+LIBCURL ?= $(shell $(PKG_CONFIG) --exists 'libcurl >= 7.87' && echo 1)
+LIBCURL := $(LIBCURL)
 SQLITE ?= $(shell $(PKG_CONFIG) --exists sqlite3 && echo 1)
 
 VERSION := $(shell sed -n 's/.*define PP_VERSION "\(.*\)"/\1/p' include/pinpool.h)
@@ -39,16 +41,16 @@ SONAME := libpinpool.so.$(firstword $(subst ., ,$(VERSION)))
 
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef -Wvla
 ALL_CPPFLAGS = -D_GNU_SOURCE -I. -Iinclude $(if $(filter 1,$(LIBURING)),-DHAVE_LIBURING) \
-	$(if $(filter 1,$(DEBUG)),-DPINPOOL_DEBUG) $(if $(filter 0,$(NETS)),-DPINPOOL_NO_NETS) $(CPPFLAGS)
+	$(if $(filter 1,$(LIBCURL)),-DHAVE_LIBCURL) $(if $(filter 1,$(DEBUG)),-DPINPOOL_DEBUG) $(if $(filter 0,$(NETS)),-DPINPOOL_NO_NETS) $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 -fPIC -fno-semantic-interposition -pthread $(WARNINGS) $(CFLAGS)
-LIBRARY_LIBS = $(if $(filter 1,$(LIBURING)),-luring) -lxxhash -pthread
+LIBRARY_LIBS = $(if $(filter 1,$(LIBURING)),-luring) -lxxhash -ldl -pthread
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS)
 # For a nested $(MAKE): use every core, unless the user chose a number.
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 # Its argument as one word for the shell.
 quoted = '$(subst ','\'',$(1))'
 
-LAYERS = base shmem storage aio wal bufmgr worker proc api
+LAYERS = base shmem storage aio wal bufmgr remote worker proc api
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 LIBRARY_OBJECTS = $(call objects,$(addsuffix /*.c,$(LAYERS)))
 # The library with its inner symbols visible, for the command and the tests.

@@ -25,7 +25,8 @@ $(TEST_PROGRAMS): %: %.o $(TEST_SUPPORT) $(INTERNAL)
 test-programs: all $(TEST_PROGRAMS)
 	@:
 
-CHOSEN_TESTS = $(if $(TESTS),$(foreach name,$(TESTS),$(or $(call tests,$(name)),$(error no test is named $(name)))),$(TEST_PROGRAMS))
+CHOSEN_TESTS = $(if $(TESTS),$(foreach name,$(TESTS),$(or $(call tests,$(name)),$(error no test is named $(name)))),\
+	$(filter-out $(call tests,remote/live),$(TEST_PROGRAMS)))
 
 check:
 	@echo 'Building the tests in $(BUILD)/'
