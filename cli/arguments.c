@@ -64,12 +64,23 @@ print_option(const struct command *command, int id)
            id == OPTION_DIR && !(command->takes & NEEDS_NO_DIR) ? " (default: $PINPOOL_DIR)" : "");
 }
 
+/* NULL if it takes none. */
+static const char *
+operand_name(const struct command *command)
+{
+    return command->takes & TAKES_FILE      ? "FILE"
+           : command->takes & TAKES_DEST    ? "DEST"
+           : command->takes & TAKES_PROGRAM ? "COMMAND"
+                                            : NULL;
+}
+
 static void
 print_help(const struct command *command)
 {
-    printf("Usage: pinpool %s [OPTION]...%s%s\n\n%s\n\nOptions:\n", command->name,
-           command->takes & TAKES_FILE ? " FILE" : "", command->takes & TAKES_PROGRAM ? " -- COMMAND..." : "",
-           command->details);
+    printf("Usage: pinpool %s [OPTION]...", command->name);
+    if (operand_name(command))
+        printf(command->takes & TAKES_PROGRAM ? " -- %s..." : " %s", operand_name(command));
+    printf("\n\n%s\n\nOptions:\n", command->details);
     for (int id = OPTION_DIR; id < OPTION_HELP; id++)
         print_option(command, id);
     for (int id = 0; id < MAX_OPTIONS; id++)
@@ -227,10 +238,8 @@ check_and_run(const struct arguments *arguments)
     const struct command *command = arguments->command;
     char **operands = arguments->operands;
 
-    if (command->takes & (TAKES_FILE | TAKES_PROGRAM)) {
-        if (!*operands++)
-            return print_misuse(command, "%s is missing", command->takes & TAKES_FILE ? "FILE" : "COMMAND");
-    }
+    if (operand_name(command) && !*operands++)
+        return print_misuse(command, "%s is missing", operand_name(command));
     if (*operands && !(command->takes & TAKES_PROGRAM))
         return print_misuse(command, "unexpected argument \"%s\"", *operands);
     if (arguments->dir && !*arguments->dir)

@@ -23,6 +23,7 @@ enum {
     TAKES_FILE = 1 << 3,     /* exactly one operand */
     TAKES_PROGRAM = 1 << 4,  /* one operand or more; options end at the first */
     NEEDS_NO_DIR = 1 << 5,   /* otherwise it is misuse to give neither -D nor PINPOOL_DIR */
+    TAKES_DEST = 1 << 6,     /* exactly one operand */
 };
 
 enum {
@@ -59,7 +60,8 @@ struct command {
 
 extern const struct command start_command, stop_command, restart_command, status_command, checkpoint_command,
     run_command, stats_command, check_command, settings_command, buffers_command, ios_command,
-    backends_command, top_command, prewarm_command, evict_command, scan_command, stress_command;
+    backends_command, top_command, prewarm_command, evict_command, scan_command, stress_command,
+    files_command, wal_command;
 
 /* Parses what follows the command's name, which is argv[0], and runs it. Returns the exit code. */
 int arguments_dispatch(const struct command *command, int argc, char **argv);

@@ -64,8 +64,9 @@ stats(const struct arguments *arguments)
 const struct command stats_command = {
     .name = "stats",
     .summary = "print the pool's counters",
-    .details = "Prints hits, reads, writes, evictions, syncs, waits and their times since the\n"
-               "pool started, and how many buffers, backends and I/Os it has now.",
+    .details = "Prints hits, reads, writes, evictions, syncs, waits, deadlocks and the log's\n"
+               "traffic since the pool started, and how many buffers, backends and I/Os it has\n"
+               "now.",
     .example = "pinpool stats -D data --json",
     .takes = TAKES_JSON,
     .options = {[STATS_PROMETHEUS] = {"prometheus", NULL, "print Prometheus's text format", 0}},

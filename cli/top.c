@@ -35,6 +35,10 @@ sample_take(struct sample *sample, const struct survey *survey)
         [RATE_COMMITS] = "commits",
         [RATE_LOCK_WAITS] = "lock_waits",
         [RATE_IO_WAITS] = "io_waits",
+        [RATE_WAL_BYTES] = "wal_bytes",
+        [RATE_WAL_SYNCS] = "wal_syncs",
+        [RATE_WAL_COMMITS] = "wal_commits",
+        [RATE_DEADLOCKS] = "deadlocks",
     };
 
     sample->time_ns = monotonic_ns();

@@ -17,6 +17,10 @@ enum top_rate {
     RATE_COMMITS,
     RATE_LOCK_WAITS,
     RATE_IO_WAITS,
+    RATE_WAL_BYTES,
+    RATE_WAL_SYNCS,
+    RATE_WAL_COMMITS,
+    RATE_DEADLOCKS,
     TOP_RATES
 };
 

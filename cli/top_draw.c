@@ -12,7 +12,7 @@
 enum {
     FILE_COLOURS = 6,    /* and so the most files that get a letter */
     MAX_SAMPLED = 65536, /* buffers looked at for the legend; a larger pool's figures are estimates */
-    RATE_ROWS = 6,
+    RATE_ROWS = 7,
     LINE_BYTES = 2048
 };
 
@@ -99,6 +99,19 @@ draw_rates(const struct top_frame *frame)
               format_share((double) survey_stat(survey, "used_buffers"), buffers).text,
               format_share((double) survey_stat(survey, "dirty_buffers"), buffers).text,
               format_count(rate[RATE_LOCK_WAITS]).text, survey_stat(survey, "pinned_buffers"));
+}
+
+static void
+draw_log(const struct top_frame *frame)
+{
+    const double *rate = frame->per_second;
+    struct short_text group = {"-"};
+
+    if (rate[RATE_WAL_SYNCS] > 0)
+        (void) snprintf(group.text, sizeof group.text, "%.1f", rate[RATE_WAL_COMMITS] / rate[RATE_WAL_SYNCS]);
+    draw_line(5, "log   %9s/s   log syncs %7s/s   commits/sync %6s  deadlocks %5s/s",
+              format_bytes(rate[RATE_WAL_BYTES]).text, format_count(rate[RATE_WAL_SYNCS]).text, group.text,
+              format_count(rate[RATE_DEADLOCKS]).text);
 }
 
 static struct legend
@@ -215,6 +228,7 @@ top_draw(const struct top_frame *frame)
     erase();
     draw_title(frame);
     draw_rates(frame);
+    draw_log(frame);
     draw_map(frame->survey, &legend, RATE_ROWS, map_rows);
     draw_legend(frame->survey, &legend, RATE_ROWS + map_rows);
     draw_backends(frame->survey, backends, RATE_ROWS + map_rows + 1 + legend.count);

@@ -100,6 +100,7 @@ inspect_file(struct inspector *inspector, uint32_t file, struct file_info *info)
     info->format = (unsigned) word_load(&storage->files[file].format);
     info->bytes = word_load(&storage->files[file].bytes);
     info->openers = storage_openers(storage, file);
+    info->is_logged = word_load(&storage->files[file].is_logged);
     return true;
 }
 

@@ -53,6 +53,7 @@ struct file_info {
     unsigned format;               /* PP_SEGMENTED, PP_CHECKSUM, PP_POSTGRES */
     uint64_t bytes;
     uint32_t openers;
+    bool is_logged;
 };
 /* file < max_files. False if that entry is unused. */
 bool inspect_file(struct inspector *inspector, uint32_t file, struct file_info *info);

@@ -13,6 +13,8 @@ enum gauge {
     GAUGE_DIRTY,
     GAUGE_INCARNATION,
     GAUGE_CLEAN_START,
+    GAUGE_WAL_RATE,
+    GAUGE_WAL_GROUP,
     FIGURES
 };
 
@@ -64,6 +66,8 @@ static const struct {
     [GAUGE_INCARNATION] = {"incarnation", "A number that differs for each start of a pool"},
     [GAUGE_CLEAN_START] = {"clean_start",
                            "1 if the last pool in the directory stopped cleanly, or there was none"},
+    [GAUGE_WAL_RATE] = {"wal_bytes_per_second", "The write-ahead log's mean rate since the pool started"},
+    [GAUGE_WAL_GROUP] = {"wal_commits_per_sync", "Commits for each of its syncs since then, rounded"},
 };
 
 int
@@ -105,6 +109,12 @@ counts(const struct pool *pool, enum gauge gauge, uint32_t i)
     }
 }
 
+static uint64_t
+rounded_ratio(uint64_t total, double each)
+{
+    return each > 0 ? (uint64_t) (2 * (double) total / each + 1) / 2 : 0;
+}
+
 bool
 stats_get(const struct pool *pool, size_t index, struct stat_info *info)
 {
@@ -117,6 +127,12 @@ stats_get(const struct pool *pool, size_t index, struct stat_info *info)
         info->value = pool->header->incarnation;
     else if (index == GAUGE_CLEAN_START)
         info->value = pool->header->clean_start;
+    else if (index == GAUGE_WAL_RATE)
+        info->value = rounded_ratio(member_total(&pool->member, COUNT_WAL_BYTES),
+                                    (double) (clock_now() - pool->header->started_ns) / NS_PER_S);
+    else if (index == GAUGE_WAL_GROUP)
+        info->value = rounded_ratio(member_total(&pool->member, COUNT_WAL_COMMITS),
+                                    (double) member_total(&pool->member, COUNT_WAL_SYNCS));
     else
         for (uint32_t i = population(pool, (enum gauge) index); i-- > 0;)
             info->value += counts(pool, (enum gauge) index, i);

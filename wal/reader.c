@@ -150,6 +150,8 @@ wal_reader_next(struct wal_reader *self, struct wal_frame *frame)
         int status = read_piece(self, position, &piece);
 
         if (status <= 0 || piece->epoch != self->epoch) {
+            self->found_part = status >= 0 && (position != self->position ||
+                                               (piece->position == position && piece->epoch == self->epoch));
             self->window_bytes = 0;
             return status < 0 ? status : 0;
         }

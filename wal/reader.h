@@ -16,6 +16,7 @@ struct wal_reader {
     int dir_fd;
     uint64_t run;
     uint64_t epoch, position; /* of the next frame */
+    bool found_part;          /* of that frame, when it was last looked for */
 
     int fd;
     struct log_file file;

@@ -118,3 +118,14 @@ wal_kind_name(enum wal_kind kind)
 
     return names[kind];
 }
+
+const char *
+wal_stage_name(enum wal_stage stage)
+{
+    static const char *const names[WAL_STAGES] = {[WAL_DONE] = "done",
+                                                  [WAL_INTENDED] = "intended",
+                                                  [WAL_FAILED] = "failed",
+                                                  [WAL_FORGOTTEN] = "forgotten"};
+
+    return names[stage];
+}

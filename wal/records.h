@@ -50,6 +50,14 @@ struct wal_entry {
 int wal_next_record(struct wal_records *records, struct wal_entry *entry);
 bool wal_file_is_sound(const struct wal_file *file, size_t length);
 
+/* Does it come twice, as an intent and with an outcome? */
+static inline bool
+wal_kind_has_intent(enum wal_kind kind)
+{
+    return kind == WAL_TRUNCATE || kind == WAL_RENAME || kind == WAL_UNLINK;
+}
+
 const char *wal_kind_name(enum wal_kind kind);
+const char *wal_stage_name(enum wal_stage stage);
 
 #endif
