@@ -2,6 +2,7 @@
 #include "cli/survey.h"
 
 #include "base/descriptor.h"
+#include "base/error.h"
 #include "wal/catalog.h"
 #include "wal/disk.h"
 

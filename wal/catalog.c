@@ -65,6 +65,17 @@ read_entry(int dir_fd, const char *name, struct stored_entry *entry)
            entry->checksum == XXH3_64bits(&entry->file, length);
 }
 
+int
+catalog_find(int dir_fd, const char *path, struct wal_file *file)
+{
+    struct stored_entry entry = {0};
+    char name[NAME_BYTES];
+    int status = read_entry(dir_fd, name_of(name, path), &entry);
+
+    *file = entry.file;
+    return status;
+}
+
 /* Written in place: the path, and so the length, is always the same. */
 int
 catalog_add(int dir_fd, const struct wal_file *file)

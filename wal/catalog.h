@@ -14,6 +14,8 @@
 
 bool catalog_exists(int dir_fd);
 bool catalog_has(int dir_fd, const char *path);
+/* 1 if it has an entry, with the path and format; or 0. */
+int catalog_find(int dir_fd, const char *path, struct wal_file *file);
 /* Keeps the file's path and format. */
 int catalog_add(int dir_fd, const struct wal_file *file);
 int catalog_remove(int dir_fd, const char *path);

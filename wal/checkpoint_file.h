@@ -18,6 +18,9 @@ int checkpoint_file_read(int dir_fd, struct checkpoint_file *file);
 /* Replaces it, durably. After a failure it may be either one. */
 int checkpoint_file_write(int dir_fd, const struct wal_checkpoint *head, struct wal_records bindings);
 
+/* More than a log can hold: the length of a gap whose end is not known. */
+#define UNKNOWN_EPOCHS (UINT64_C(1) << 36)
+
 /* Says that the epochs from `first` to `last` are lost, and that the next start has nothing to replay. */
 void checkpoint_note_gap(struct wal_checkpoint *head, uint64_t first, uint64_t last);
 

@@ -41,7 +41,7 @@ open_file(struct wal_reader *self, uint64_t start)
     if (fd < 0)
         return fd;
     self->fd = fd;
-    posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+    posix_fadvise(fd, 0, 0, self->written_to ? POSIX_FADV_RANDOM : POSIX_FADV_SEQUENTIAL);
     return 0;
 }
 
@@ -81,7 +81,8 @@ look_at(struct wal_reader *self, uint64_t position, size_t length, const struct 
     if (!self->window && !(self->window = malloc(WINDOW_BYTES)))
         return fail_os(ENOMEM, "cannot read the log");
     if (position < self->window_position || position + length > self->window_position + self->window_bytes) {
-        size_t bytes = min_u64(WINDOW_BYTES, log_file_end(&self->file) - position);
+        uint64_t end = self->written_to ? max_u64(self->written_to, position + length) : UINT64_MAX;
+        size_t bytes = min_u64(WINDOW_BYTES, min_u64(end, log_file_end(&self->file)) - position);
         ssize_t got =
             disk_read(self->fd, self->window, bytes, WAL_BLOCK_BYTES + position - self->file.position,
                       log_file_name(name, self->file.position));

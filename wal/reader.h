@@ -17,6 +17,7 @@ struct wal_reader {
     uint64_t run;
     uint64_t epoch, position; /* of the next frame */
     bool found_part;          /* of that frame, when it was last looked for */
+    uint64_t written_to;      /* if it is not 0, nothing is read ahead past it: that is yet to be written */
 
     int fd;
     struct log_file file;

@@ -26,9 +26,6 @@ enum {
     EPOCHS_IN_FLIGHT = 2
 };
 
-/* More epochs than a log can hold. */
-#define UNKNOWN_EPOCHS (UINT64_C(1) << 36)
-
 struct recovery {
     const struct recovery_options *options;
     int dir_fd;
@@ -54,8 +51,8 @@ refuse(const struct recovery *self, int status, const char *remedy)
     }
     return fail(EUCLEAN,
                 "%s needs recovery, but %s. %s, or restore a backup; or keep what can be recovered, and lose "
-                "the rest, with `pinpool wal --salvage`",
-                options->dir, error_message(), remedy);
+                "the rest, with `pinpool wal --salvage -D %s`",
+                options->dir, error_message(), remedy, options->dir);
 }
 
 /* The log is never removed or replayed if it may be all that another directory has. */
@@ -208,7 +205,11 @@ check_files(struct recovery *self)
             foresee(self, &survey->intents[caller]->names);
     for (uint32_t number = 0; status == 0 && number < MOST_FILES; number++) {
         if (survey->files[number] && (status = check_file(self, &survey->files[number]->replay.file)) < 0) {
-            status = refuse(self, status, "Put it back");
+            status =
+                refuse(self, status,
+                       self->is_original ? "Put it back (if you have only a copy of it, start in a copy of "
+                                           "the whole directory)"
+                                         : "Put it back");
             survey_unbind(survey, number);
         }
     }
@@ -355,6 +356,19 @@ do_without_checkpoint(struct recovery *self)
                       : checkpoint_file_write(self->dir_fd, &self->checkpoint.head, (struct wal_records){0});
 }
 
+/* The checkpoint file is made before the first log file, so log files without one have lost it. */
+static int
+run_without_checkpoint(struct recovery *self)
+{
+    int status = log_files_check_own(self->dir_fd, self->checkpoint.head.run);
+
+    if (status != -EXDEV)
+        return status == -ENOENT ? 0 : status;
+    error_format(WAL_CHECKPOINT_NAME " is missing, though " WAL_DIRECTORY " holds a log (if that is another "
+                                     "directory's, move it away)");
+    return do_without_checkpoint(self);
+}
+
 /* The checkpoint file that we read may not be durable yet, if the last pool died as it replaced it. */
 static int
 run(struct recovery *self)
@@ -362,7 +376,7 @@ run(struct recovery *self)
     int status = checkpoint_file_read(self->dir_fd, &self->checkpoint);
 
     if (status == -ENOENT)
-        return check_log_is_ours(self);
+        return run_without_checkpoint(self);
     if (status == -EBADMSG)
         return do_without_checkpoint(self);
     if (status < 0 || (status = check_log_is_ours(self)) < 0 ||
@@ -377,10 +391,22 @@ run(struct recovery *self)
 }
 
 int
+recovery_check_is_whole(int dir_fd, const char *dir)
+{
+    if (faccessat(dir_fd, WAL_UNFINISHED_BACKUP, F_OK, 0) != 0)
+        return 0;
+    return fail(EUCLEAN, "%s is a backup that was not finished. Use another, or remove it and back up again",
+                dir);
+}
+
+int
 recovery_run(const struct recovery_options *options, struct wal_checkpoint *next)
 {
     struct recovery self = {.options = options, .dir_fd = options->dir_fd};
-    int status = run(&self);
+    int status = recovery_check_is_whole(options->dir_fd, options->dir);
+
+    if (status == 0)
+        status = run(&self);
 
     if (status == 0)
         fences_remove_all(self.dir_fd);
@@ -405,7 +431,7 @@ recovery_check_needless(int dir_fd, const char *dir, struct wal_checkpoint *next
     free(checkpoint.memory);
     *next = checkpoint.head;
     if (!is_unused)
-        return 0;
+        return recovery_check_is_whole(dir_fd, dir);
     return fail(
         EUCLEAN,
         "the files in %s need recovery, which a private pool cannot do; run `pinpool start` there first",

@@ -241,11 +241,11 @@ goal(const struct wal *self)
     return end + WAL_MARGIN_BYTES + max_u64(ahead, waiting_need(self->state));
 }
 
-/* A backup's wish is granted only for as long as the bound leaves room for a new file. */
+/* A tail's wish is granted only for as long as the bound leaves room for a new file. */
 static bool
 may_reuse(const struct wal *self, const struct log_file *file, bool has_choice)
 {
-    for (uint32_t slot = 0; has_choice && slot < word_load(&self->member->roster->slots_used); slot++)
+    for (uint32_t slot = 0; has_choice && slot < self->member->slot_count; slot++)
         if (word_load(&self->slots[slot].reads_from) - 1 < log_file_end(file))
             return false;
     return log_file_end(file) <= word_load(&self->state->first_position);

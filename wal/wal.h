@@ -95,7 +95,7 @@ struct wal_slot {
     alignas(CACHE_LINE) AO_t commits; /* one swap of this makes any commit, logged or not */
     AO_t last_stamp;                  /* the occupant's */
     AO_t has_ring;                    /* a backend's is backed by memory at its first logged open */
-    AO_t reads_from;                  /* a backup's: it wants the log from this position + 1; or 0 */
+    AO_t reads_from;                  /* a tail's: it wants the log from this position + 1; or 0 */
     AO_t tails[2];                    /* the writer's, by parity: where the ring's next frame begins */
 };
 
