@@ -34,7 +34,8 @@ $(BENCH)/contestants/pinpool: $(call objects,bench/contestants/pinpool*.c contri
 $(BENCH)/contestants/logged: $(call bench_part,logged store_pool transfers) | $(BUILD)/pinpool
 $(BENCH)/contestants/sqlite: $(call bench_part,sqlite store_pool transfers) | $(SQLITE_EXTENSION)
 $(BENCH)/contestants/sqlite: private BENCH_LIBS = $(SQLITE_LIBS)
-$(addprefix $(BENCH)/contestants/,pinpool logged sqlite): $(call bench_part,pool_settings) $(BENCH_TRIAL) $(BUILD)/libpinpool.so
+$(BENCH)/contestants/events: $(call bench_part,events)
+$(addprefix $(BENCH)/contestants/,pinpool events logged sqlite): $(call bench_part,pool_settings) $(BENCH_TRIAL) $(BUILD)/libpinpool.so
 	$(LINK) $(filter %.o,$^) -L$(BUILD) -lpinpool -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../..' $(BENCH_LIBS) -lm -o $@
 
 $(BENCH)/contestants/internals: $(call objects,bench/contestants/internals*.c) \
@@ -70,7 +71,7 @@ BENCH_COMMAND = $(BENCH)/bench --pg-config='$(PG_CONFIG)' --extension='$(BENCH_E
 .PHONY: bench bench-build bench-smoke bench-docs bench-clean
 
 bench-build: $(BENCH)/bench $(BENCH_EXTENSION) $(addsuffix /libpinpool.so,$(BENCH_BASE)) \
-	$(addprefix $(BENCH)/contestants/,pinpool internals logged kernel disk fio postgres $(BENCH_STORES))
+	$(addprefix $(BENCH)/contestants/,pinpool events internals logged kernel disk fio postgres $(BENCH_STORES))
 
 # Against BASE, the peers run only if they are asked for.
 bench: bench-build

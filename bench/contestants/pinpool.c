@@ -30,8 +30,10 @@ take_part(pp_backend *backend, int index, void *arg)
     part.ready_ns = clock_ns();
     part.index = (unsigned) index;
     part.backend = backend;
-    if (job->attached)
+    if (job->attached) {
+        require(pp_detach(backend)); /* or the pool would count twice as many backends as there are */
         require(pp_attach(part.trial->data_dir, &part.backend));
+    }
     if (work_is_calls(job->work))
         calls_take_part(&part);
     else

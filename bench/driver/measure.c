@@ -55,6 +55,9 @@ obstacle(const struct arena *arena, const struct job *job, unsigned who, const c
     if (who == PINPOOL_BASE && work_is_logged(job->work) &&
         access(FORMAT(path, "%s/wal", arena->options->base_dir), F_OK) != 0)
         return "that version has no log";
+    if (who == PINPOOL_BASE && job->work == WORK_ASYNC &&
+        access(FORMAT(path, "%s/api/events.o", arena->options->base_dir), F_OK) != 0)
+        return "that version has no PP_ASYNC";
     if ((job->direct || who == DISK_DIRECT) && !arena->has_direct_io)
         return "the data directory's file system has no direct I/O";
     if ((uint64_t) job->pool_pages * PAGE_BYTES > (uint64_t) sysconf(_SC_PHYS_PAGES) * getpagesize() / 3 * 2)
@@ -62,7 +65,7 @@ obstacle(const struct arena *arena, const struct job *job, unsigned who, const c
     return NULL;
 }
 
-/* The log's rows have programs of their own, so that the others also load with a library that has no log. */
+/* Rows of newer calls have programs of their own, so that the others also load with an older library. */
 static const char *
 program_for(const struct job *job, int index)
 {
@@ -70,6 +73,8 @@ program_for(const struct job *job, int index)
         return contestants[index].program;
     if (work_is_logged(job->work))
         return job->in_sqlite ? "sqlite" : "logged";
+    if (job->work == WORK_ASYNC)
+        return "events";
     return work_needs_internals(job->work) ? "internals" : contestants[index].program;
 }
 

@@ -105,6 +105,8 @@ const struct row rows[] = {
      .goals = {{.against = FIO, .target = 0.9}, {.against = POSTGRES}}},
     {"direct-attached", "direct", "direct random stream, attached",
      {WORK_STREAM, MISSING, .direct = true, .attached = true}, FIO, .goals = {{.against = FIO, .target = 0.95}}},
+    {"direct-async", "direct", "direct random `PP_ASYNC` pins, one thread",
+     {WORK_ASYNC, MISSING, .direct = true, .attached = true}, FIO, .goals = {{.against = FIO, .target = 0.85}}},
     {"direct-sequential", "direct", "direct sequential stream",
      {WORK_STREAM, MISSING, .direct = true, .sequential = true}, POSTGRES | FIO_URING,
      .goals = {{.against = POSTGRES, .target = 1}}},

@@ -18,6 +18,7 @@ enum work {
     WORK_PEEK,       /* WORK_READ, for those that have nothing like pp_peek */
     WORK_EDIT,       /* pin, exclusive lock, change 8 bytes, commit, release */
     WORK_STREAM,     /* WORK_READ through a read stream, for those that have one */
+    WORK_ASYNC,      /* WORK_READ with PP_ASYNC, IO_DEPTH at a time */
     WORK_CHECKPOINT, /* edit every page, then time writing and syncing them */
     WORK_COUNT,      /* count a table's rows */
     WORK_LIFE,       /* start, attach, reclaim, checkpoint */
