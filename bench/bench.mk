@@ -1,4 +1,5 @@
 ## bench: the benchmark; docs/performance.md describes its variables
+## bench-sqlite: only its rows for the SQLite VFS
 ## bench-smoke: run the benchmark at a tiny size
 ## bench-docs: publish the last run in docs/ and the README
 ## bench-clean: remove the benchmark's data
@@ -12,9 +13,9 @@ BENCH_TRIAL = $(call objects,bench/trial/*.c)
 bench_part = $(patsubst %,$(BENCH)/contestants/%.o,$(1))
 
 # The peers are looked for only when they are wanted.
-ifneq ($(filter bench bench-build bench-smoke,$(MAKECMDGOALS)),)
+ifneq ($(filter bench bench-sqlite bench-build bench-smoke,$(MAKECMDGOALS)),)
 bench_if_header = $(shell $(CC) $(CPPFLAGS) -E -include $(1) -x c /dev/null >/dev/null 2>&1 && echo $(2))
-BENCH_STORES := $(call bench_if_header,db.h,bdb) $(call bench_if_header,lmdb.h,lmdb) $(if $(SQLITE_EXTENSION),sqlite)
+BENCH_STORES := $(call bench_if_header,db.h,bdb) $(call bench_if_header,lmdb.h,lmdb) $(if $(SQLITE_EXTENSION),sqlite vfs)
 BENCH_PG_INCLUDE := $(shell $(PG_CONFIG) --includedir-server 2>/dev/null)
 BENCH_PG_VERSION := $(word 2,$(shell $(PG_CONFIG) --version 2>/dev/null))
 # PostgreSQL 18 added this header.
@@ -32,10 +33,10 @@ $(BENCH)/bench: $(call objects,bench/driver/*.c) $(BENCH_TRIAL)
 # RUNPATH, unlike RPATH, gives way to LD_LIBRARY_PATH, by which the driver picks BASE's library.
 $(BENCH)/contestants/pinpool: $(call objects,bench/contestants/pinpool*.c contrib/postgres/*.c) $(call bench_part,calls)
 $(BENCH)/contestants/logged: $(call bench_part,logged store_pool transfers) | $(BUILD)/pinpool
-$(BENCH)/contestants/sqlite: $(call bench_part,sqlite store_pool transfers) | $(SQLITE_EXTENSION)
-$(BENCH)/contestants/sqlite: private BENCH_LIBS = $(SQLITE_LIBS)
 $(BENCH)/contestants/events: $(call bench_part,events)
-$(addprefix $(BENCH)/contestants/,pinpool events logged sqlite): $(call bench_part,pool_settings) $(BENCH_TRIAL) $(BUILD)/libpinpool.so
+$(addprefix $(BENCH)/contestants/,sqlite vfs): %: %.o $(call bench_part,sqlite_common store_pool transfers) | $(SQLITE_EXTENSION)
+$(addprefix $(BENCH)/contestants/,sqlite vfs): private BENCH_LIBS = $(SQLITE_LIBS)
+$(addprefix $(BENCH)/contestants/,pinpool events logged sqlite vfs): $(call bench_part,pool_settings) $(BENCH_TRIAL) $(BUILD)/libpinpool.so
 	$(LINK) $(filter %.o,$^) -L$(BUILD) -lpinpool -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../..' $(BENCH_LIBS) -lm -o $@
 
 $(BENCH)/contestants/internals: $(call objects,bench/contestants/internals*.c) \
@@ -68,13 +69,15 @@ $(BENCH)/base/%/build/libpinpool.so:
 BENCH_COMMAND = $(BENCH)/bench --pg-config='$(PG_CONFIG)' --extension='$(BENCH_EXTENSION)' \
 	--base='$(abspath $(BENCH_BASE))' --commit='$(shell git describe --always --dirty 2>/dev/null)'
 
-.PHONY: bench bench-build bench-smoke bench-docs bench-clean
+.PHONY: bench bench-sqlite bench-build bench-smoke bench-docs bench-clean
 
 bench-build: $(BENCH)/bench $(BENCH_EXTENSION) $(addsuffix /libpinpool.so,$(BENCH_BASE)) \
 	$(addprefix $(BENCH)/contestants/,pinpool events internals logged kernel disk fio postgres $(BENCH_STORES))
 
+bench-sqlite: ROWS = vfs,sqlite*
+
 # Against BASE, the peers run only if they are asked for.
-bench: bench-build
+bench bench-sqlite: bench-build
 	$(WRAP) $(BENCH_COMMAND) --data='$(BENCH_DATA)' --output=$(BENCH) --rows='$(ROWS)' \
 		--peers='$(or $(PEERS),$(if $(BASE),none))' --rounds='$(ROUNDS)' --trial-ms='$(TRIAL_MS)' \
 		--shrink='$(SHRINK)' --settings='$(SETTINGS)'

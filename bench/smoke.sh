@@ -45,7 +45,8 @@ publish "$@"
 publish "$@"
 grep -q 'pinpool at .rerun.' "$dir/docs/performance.md" || fail "the rerun is not on the page"
 grep -q '^| .miss. .*| pread ' "$dir/docs/performance.md" || fail "the rerun displaced the other rows"
-for line in '.append. .*| system calls' 'system calls *| [0-9]' '.nowait. *| [0-9]' '.replay. .*| the disk'; do
+for line in '.append. .*| system calls' 'system calls *| [0-9]' '.nowait. *| [0-9]' '.replay. .*| the disk' \
+    '.vfs-write. .*| default VFS'; do
     grep -q "^| $line" "$dir/docs/performance.md" || fail "the page has no line like: $line"
 done
 grep -q '^| durable transfers, 1 process *| [0-9]' "$dir/README.md" || fail "the README has no figure for transfers"

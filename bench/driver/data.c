@@ -97,9 +97,9 @@ data_prepare(const struct arena *arena, bool for_postgres, struct trial *trial)
         make_records_file(trial);
         return;
     }
-    if (work_is_logged(job->work))
+    if (work_is_logged(job->work) || job->work == WORK_SQL)
         empty_store(trial);
-    if (job->work == WORK_TRANSFER)
+    if (job->work == WORK_TRANSFER || job->work == WORK_SQL)
         return;
     FORMAT(path, "%s/%s", is_table ? trial->postgres_dir : trial->data_dir, table_name(job->table));
 

@@ -49,7 +49,7 @@ obstacle(const struct arena *arena, const struct job *job, unsigned who, const c
         return "PostgreSQL's server headers are not installed";
     if (job->table != TABLE_PAGES && major == 0)
         return "PG_CONFIG names no server that could make the table";
-    if (((who & STORES) != 0 || job->in_sqlite) &&
+    if (((who & STORES) != 0 || job->in_sqlite || job->work == WORK_SQL) &&
         access(FORMAT(path, "%s/%s", arena->programs_dir, program), X_OK) != 0)
         return "its headers are not installed";
     if (who == PINPOOL_BASE && work_is_logged(job->work) &&
@@ -71,6 +71,8 @@ program_for(const struct job *job, int index)
 {
     if ((PEERS & 1U << index) != 0)
         return contestants[index].program;
+    if (job->work == WORK_SQL)
+        return "vfs";
     if (work_is_logged(job->work))
         return job->in_sqlite ? "sqlite" : "logged";
     if (job->work == WORK_ASYNC)

@@ -137,8 +137,8 @@ options_contestants(const struct options *options, const struct row *row)
 {
     unsigned wanted = PINPOOL_PAIR | PINPOOL_PINNING | peers_matching(options->peers);
     /* The command and the SQLite extension have this version's library inside them. */
-    bool needs_this_build =
-        work_needs_internals(row->job.work) || row->job.in_sqlite || row->job.work == WORK_REPLAY;
+    bool needs_this_build = work_needs_internals(row->job.work) || row->job.in_sqlite ||
+                            row->job.work == WORK_SQL || row->job.work == WORK_REPLAY;
     bool has_base = *options->base_dir != '\0' && !needs_this_build;
 
     return PINPOOL | (has_base ? PINPOOL_BASE : 0) | (row->others & wanted);

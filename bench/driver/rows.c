@@ -21,6 +21,8 @@ const struct contestant contestants[CONTESTANT_COUNT] = {
     {"disk-buffered", "the disk", "disk", "buffered"},
     {"disk-direct", "the disk, direct", "disk", "direct"},
     {"syscalls", "system calls", "kernel", ""},
+    {"vfs-default", "default VFS", "vfs", "default"},
+    {"vfs-mmap", "`mmap_size`", "vfs", "mmap"},
 };
 
 /* PostgreSQL's io_method matters only to reads from the file. A row that times none runs its default. */
@@ -40,6 +42,8 @@ enum {
 #define RECORDS SIZES(128, 0), .attached = true
 #define ACCOUNTS .rows = 200000, .pool_pages = 128 * MB_PAGES
 #define TRANSFERS(count) WORK_TRANSFER, ACCOUNTS, .processes = (count)
+#define LOOKUPS(which) WORK_SQL, which, .rows = 800000, .pool_pages = 128 * MB_PAGES
+#define CHORE(which) WORK_SQL, which, .rows = 80000, .pool_pages = 128 * MB_PAGES
 
 /* clang-format off */
 const struct row rows[] = {
@@ -138,6 +142,26 @@ const struct row rows[] = {
     {"replay", "logged", "recovery of 1GB of log, against reading it 3 times",
      {WORK_REPLAY, ACCOUNTS, .pages = GB_PAGES, .warmth = WARMTH_COLD}, DISK,
      .goals = {{.against = DISK, .target = 1}}, .is_slow = true},
+
+    {"vfs-lookup", "vfs", "SQLite: lookups in one transaction",
+     {LOOKUPS(SQL_LOOKUP)}, PLAIN_SQLITE,
+     .goals = {{.against = DEFAULT_VFS, .target = 1.8}, {.against = MMAP_SIZE}}},
+    {"vfs-lookup-wal", "vfs", "SQLite: a transaction for each lookup, WAL",
+     {LOOKUPS(SQL_LOOKUP_EACH_WAL)}, PLAIN_SQLITE,
+     .goals = {{.against = DEFAULT_VFS}, {.against = MMAP_SIZE}}},
+    {"vfs-lookup-journal", "vfs", "SQLite: the same, rollback journal",
+     {LOOKUPS(SQL_LOOKUP_EACH)}, PLAIN_SQLITE,
+     .goals = {{.against = DEFAULT_VFS}, {.against = MMAP_SIZE}}},
+    {"vfs-write", "vfs", "SQLite: writes with `cache_size=16`",
+     {CHORE(SQL_WRITE)}, DEFAULT_VFS, .goals = {{.against = DEFAULT_VFS, .target = 0.8}}},
+    {"vfs-rollback", "vfs", "SQLite: a large rollback",
+     {CHORE(SQL_ROLLBACK)}, DEFAULT_VFS, .goals = {{.against = DEFAULT_VFS, .target = 0.8}}},
+    {"vfs-recover", "vfs", "SQLite: hot-journal recovery",
+     {CHORE(SQL_RECOVER)}, DEFAULT_VFS, .goals = {{.against = DEFAULT_VFS, .target = 0.8}}},
+    {"vfs-open", "vfs", "SQLite: open, one query, close",
+     {CHORE(SQL_CONNECT)}, DEFAULT_VFS, .goals = {{.against = DEFAULT_VFS, .target = 0.5}}},
+    {"vfs-open-alone", "vfs", "SQLite: the same, with no other connection",
+     {CHORE(SQL_CONNECT_ALONE)}, DEFAULT_VFS, .goals = {{.against = DEFAULT_VFS, .target = 0.5}}},
 
     {"scale-128mb", "scaling", "128MB", {WORK_LIFE, SIZES(128, 8)}, .is_slow = true},
     {"scale-1280mb", "scaling", "1.25GB", {WORK_LIFE, SIZES(1280, 80)}, .is_slow = true},

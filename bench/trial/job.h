@@ -31,6 +31,7 @@ enum work {
     WORK_OPEN,               /* close a file and open it again */
     WORK_APPEND,             /* write a record at the end, and have it reach the kernel */
     WORK_SYNC,               /* overwrite a record in a page of its own, and have it reach the disk */
+    WORK_SQL,                /* SQLite without the log: see enum sql */
     WORK_PREPARE             /* PostgreSQL only: make the table */
 };
 
@@ -54,6 +55,18 @@ work_is_calls(enum work work)
     return work == WORK_READ_BESIDE_WRITER || work == WORK_OPEN || work == WORK_APPEND || work == WORK_SYNC;
 }
 
+/* See contestants/vfs.c. */
+enum sql {
+    SQL_LOOKUP,          /* random rows by key, all in one transaction */
+    SQL_LOOKUP_EACH,     /* a transaction for each, with a rollback journal */
+    SQL_LOOKUP_EACH_WAL, /* the same in WAL mode */
+    SQL_WRITE,           /* fill, change and drop an indexed table */
+    SQL_ROLLBACK,        /* of a change to every page */
+    SQL_RECOVER,         /* the same change, whose writer was killed */
+    SQL_CONNECT,         /* open, one lookup, close */
+    SQL_CONNECT_ALONE    /* the same, with no other connection open */
+};
+
 enum table {
     TABLE_PAGES,     /* pages as work.h lays them out */
     TABLE_ROWS,      /* an int and 100 characters */
@@ -71,6 +84,7 @@ enum warmth {
 
 struct job {
     enum work work;
+    enum sql sql;
     enum table table;
     enum warmth warmth;
     uint32_t pool_pages;
