@@ -105,6 +105,20 @@ void aio_reclaim(struct aio *self, uint32_t slot);
 /* For the launcher, when a stall has ended: has the workers look again at all that they passed over. */
 void aio_post_queued(struct aio *self);
 
+/* No handle from here on has ever been used. */
+static inline uint32_t
+aio_handles_end(const struct aio *self)
+{
+    return member_slots_end(self->member) * self->slot_handles;
+}
+
+/* How many I/Os this process may have in flight now. */
+static inline uint32_t
+aio_most_in_flight(const struct aio *self)
+{
+    return (uint32_t) min_u64(member_setting(self->member, io_max_concurrency), self->slot_handles - 1);
+}
+
 static inline uint32_t
 aio_index(aio_ref ref)
 {

@@ -109,7 +109,7 @@ claim_key(const struct aio *self, aio_ref ref, unsigned place, uint64_t key)
     aio_ref rival = 0;
 
     word_publish(&own->keys[place], key);
-    for (uint32_t slot = 0; !rival && slot < member->slot_count; slot++) {
+    for (uint32_t slot = 0; !rival && slot < member_slots_end(member); slot++) {
         if (slot == word_load(&member->roster->slots_used))
             slot = member->max_backends;
         if (&self->claimed_keys[slot] != own)

@@ -27,25 +27,27 @@ aio_acquire_first(struct aio *self, aio_op op, file_id file, aio_ref *ref)
 }
 
 static uint32_t
-next_own_handle(struct aio *self)
+next_own_handle(struct aio *self, uint32_t handles)
 {
-    self->next_handle = self->next_handle + 1 < self->slot_handles ? self->next_handle + 1 : 1;
+    self->next_handle = self->next_handle + 1 < handles ? self->next_handle + 1 : 1;
     return self->member->slot * self->slot_handles + self->next_handle;
 }
 
 int
 aio_acquire(struct aio *self, aio_op op, file_id file, aio_ref *ref)
 {
+    /* A worker limits its writes batch by batch, and counts on the handles until a batch ends. */
+    uint32_t handles = member_is_backend(self->member) ? aio_most_in_flight(self) + 1 : self->slot_handles;
     bool helped = false;
 
     /* One lap to find a free handle, and a second that begins by helping the oldest busy one. */
-    for (uint32_t step = 1; step < 2 * self->slot_handles; step++) {
-        uint32_t index = next_own_handle(self);
+    for (uint32_t step = 1; step < 2 * handles; step++) {
+        uint32_t index = next_own_handle(self, handles);
         aio_ref current = aio_current(self, index);
 
         if (self->kept[self->next_handle])
             continue;
-        if (step >= self->slot_handles && !helped) {
+        if (step >= handles && !helped) {
             helped = true;
             if (self->member->listens)
                 aio_urge(self, index);

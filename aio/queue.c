@@ -30,7 +30,7 @@ queue_attentive_worker(const struct aio *self)
 {
     const struct member *member = self->member;
 
-    for (uint32_t slot = member->max_backends; slot < member->slot_count; slot++)
+    for (uint32_t slot = member->max_backends; slot < member_slots_end(member); slot++)
         if (word_load(&member->waits[slot]) == wait_key_of(WAIT_READS, 0))
             return slot;
     return UINT32_MAX;
@@ -47,7 +47,7 @@ queue_wake_worker(const struct aio *self, enum aio_queue queue, bool urgent)
 
     if (!urgent && queue_attentive_worker(self) != UINT32_MAX)
         return;
-    for (uint32_t slot = member->max_backends; slot < member->slot_count; slot++)
+    for (uint32_t slot = member->max_backends; slot < member_slots_end(member); slot++)
         if (word_load(&member->waits[slot]) == idle &&
             queue_is_served_by(member_worker_role(member, slot), queue) &&
             wake_slot_for(member, slot, idle, next))
@@ -73,12 +73,18 @@ queue_is_posted(const struct aio *self, uint32_t index)
     return word_load(&self->queues[queue_of(self, index)][index / 64]) & bitmap_bit(index);
 }
 
+static uint32_t
+words_in_use(const struct aio *self)
+{
+    return (uint32_t) divide_up(aio_handles_end(self), 64);
+}
+
 bool
 queue_is_empty(const struct aio *self, enum aio_queue queue)
 {
     AO_t bits = 0;
 
-    for (uint32_t word = 0; word < self->queue_words; word++)
+    for (uint32_t word = 0, words = words_in_use(self); word < words; word++)
         bits |= word_load(&self->queues[queue][word]);
     return !bits;
 }
@@ -86,19 +92,20 @@ queue_is_empty(const struct aio *self, enum aio_queue queue)
 bool
 queue_take(struct aio *self, enum aio_queue queue, uint32_t *index)
 {
+    uint32_t words = words_in_use(self);
     uint32_t word = self->next_bit[queue] / 64;
     AO_t wanted = ~(bitmap_bit(self->next_bit[queue]) - 1);
 
     /* The first word comes twice: its upper part at the start of the lap, and the rest at the end. */
-    for (uint32_t step = 0; step <= self->queue_words; step++, word++, wanted = ~(AO_t) 0) {
-        if (word >= self->queue_words)
+    for (uint32_t step = 0; step <= words; step++, word++, wanted = ~(AO_t) 0) {
+        if (word >= words)
             word = 0;
 
         AO_t bits = word_load(&self->queues[queue][word]) & wanted;
 
         if (bits) {
             *index = word * 64 + (uint32_t) __builtin_ctzl(bits);
-            self->next_bit[queue] = (*index + 1) % self->handle_count;
+            self->next_bit[queue] = (*index + 1) % (words * 64);
             word_clear(&self->queues[queue][word], bitmap_bit(*index));
             return true;
         }

@@ -71,6 +71,14 @@ aio_step_aside(struct aio *self)
         leave_ring_to_others(self);
 }
 
+void
+aio_retire(struct aio *self)
+{
+    do
+        aio_step_aside(self);
+    while (ring_is_busy(self) && member_check_cancel(self->member) == 0);
+}
+
 /* True if it is done, or in the ring. */
 static bool
 read_without_blocking(struct aio *self, uint32_t index, AO_t word)

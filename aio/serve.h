@@ -9,6 +9,8 @@ bool aio_serve(struct aio *self);
 bool aio_has_work(const struct aio *self);
 /* Before long work of another kind: leaves the queues to others, and what does not end soon in its ring. */
 void aio_step_aside(struct aio *self);
+/* Before it exits: the same, but it sees all in its ring through. */
+void aio_retire(struct aio *self);
 /* For the heir: sees through the calls that dead workers had begun. */
 void aio_resume_begun_calls(struct aio *self);
 

@@ -53,7 +53,7 @@ pp_set(pp_backend *backend, const char *name, const char *value)
 {
     int status = backend && name && value ? entry_check(&backend->pool.bufmgr) : fail_null(__func__);
 
-    return status < 0 ? status : settings_set_for_backend(&backend->pool.member.settings, name, value);
+    return status < 0 ? status : settings_set_for_backend(&backend->pool.member.own, name, value);
 }
 
 int

@@ -91,6 +91,7 @@ struct bufmgr {
     buffer_id spares[CLEAN_BATCH]; /* good victims, when last seen */
 
     char *bounce; /* a worker's own: see write.c */
+    uint32_t bounce_pages;
 };
 
 void bufmgr_layout(struct bufmgr *self, struct layout *layout, struct wal *wal);

@@ -12,8 +12,9 @@ enum {
 static uint64_t
 deadline_for(const struct bufmgr *self, unsigned flags)
 {
-    uint32_t timeout_ms = self->member->settings.lock_timeout;
+    uint32_t timeout_ms = member_own_setting(self->member, lock_timeout);
 
+    self->member->wait_has_timeout = timeout_ms;
     if ((flags & PP_NOWAIT) || self->member->listens)
         return NO_WAITING;
     return timeout_ms ? clock_after_ms(timeout_ms) : NO_DEADLINE;

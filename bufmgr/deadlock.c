@@ -299,7 +299,7 @@ static void
 show_rank(struct bufmgr *self, uint64_t since)
 {
     struct transaction *transaction = &self->transaction;
-    AO_t rank = self->member->settings.lock_timeout ? 0 : RANK_PLAIN | since;
+    AO_t rank = self->member->wait_has_timeout ? 0 : RANK_PLAIN | since;
 
     if (transaction->open && !transaction->birth)
         transaction->birth = since;

@@ -357,7 +357,7 @@ read_modest_run(const struct bufmgr *self)
 {
     uint64_t share = self->buffers / 4 / max_u64(word_load(&self->member->roster->backends), 1);
 
-    return (uint32_t) min_u64(self->member->settings.io_combine_limit, max_u64(share, 1));
+    return (uint32_t) min_u64(member_own_setting(self->member, io_combine_limit), max_u64(share, 1));
 }
 
 int

@@ -96,7 +96,6 @@ stream_open(struct pp_file *file, const struct stream_source *source, unsigned f
             struct pp_stream **stream)
 {
     struct bufmgr *self = file->bufmgr;
-    const struct settings *settings = &self->member->settings;
     struct pp_stream *made = malloc(sizeof *made);
 
     if (!made)
@@ -108,8 +107,10 @@ stream_open(struct pp_file *file, const struct stream_source *source, unsigned f
         .flags = flags,
         .distance = 1,
         .streak = 1,
-        .combine_limit = (uint32_t) min_u64(settings->io_combine_limit, self->aio->list_length),
-        .max_ios = (uint32_t) min_u64(settings->effective_io_concurrency, self->aio->slot_handles - 1),
+        .combine_limit =
+            (uint32_t) min_u64(member_own_setting(self->member, io_combine_limit), self->aio->list_length),
+        .max_ios = (uint32_t) min_u64(member_own_setting(self->member, effective_io_concurrency),
+                                      aio_most_in_flight(self->aio)),
         .read.file = file,
         .next = self->streams,
         .previous = &self->streams,

@@ -37,8 +37,9 @@ find_wish(const struct bufmgr *self, wait_key wanted, page_tag tag)
 static int
 check_timeout(struct bufmgr *self, struct wish *wish, uint64_t now)
 {
-    uint64_t timeout = self->member->settings.lock_timeout * NS_PER_MS;
+    uint64_t timeout = member_own_setting(self->member, lock_timeout) * NS_PER_MS;
 
+    self->member->wait_has_timeout = timeout;
     if (now - wish->asked_at > LONGEST_GAP_MS * NS_PER_MS)
         wish->timed_from = now;
     wish->asked_at = now;

@@ -17,7 +17,27 @@ enum {
 static size_t
 bounce_bytes(const struct bufmgr *self)
 {
-    return (size_t) self->member->settings.io_combine_limit << self->page_shift;
+    return (size_t) self->bounce_pages << self->page_shift;
+}
+
+/* One buffer of `pages` for each handle. Earlier ones stay mapped, since the ring may be writing from them.
+ */
+static int
+map_bounce(struct bufmgr *self, uint32_t pages)
+{
+    size_t bytes = (size_t) self->aio->slot_handles * pages << self->page_shift;
+    char *bounce =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (bounce == MAP_FAILED)
+        return fail_errno("cannot allocate bounce buffers");
+    madvise(bounce, bytes, MADV_DONTDUMP);
+    /* Contiguous memory lets a direct write go to the disk in one piece. */
+    if (self->member->settings.io_direct)
+        madvise(bounce, bytes, MADV_HUGEPAGE);
+    self->bounce = bounce;
+    self->bounce_pages = pages;
+    return 0;
 }
 
 /*
@@ -67,6 +87,12 @@ write_prepare(void *context, uint32_t index, bool lasting, struct transfer *tran
     struct aio_handle *handle = &self->aio->handles[index];
     const struct file_entry *entry = &self->storage->files[handle->file];
     const buffer_id *buffers = aio_list(self->aio, index);
+
+    /* A reload has raised io_combine_limit. Doubling keeps all the earlier buffers smaller than the last. */
+    if (handle->count > self->bounce_pages &&
+        map_bounce(self, (uint32_t) max_u64(handle->count, 2 * (uint64_t) self->bounce_pages)) < 0)
+        return -ENOMEM;
+
     char *bounce = self->bounce + (lasting ? index % self->aio->slot_handles : 0) * bounce_bytes(self);
 
     for (uint32_t i = 0; i < handle->count; i++) {
@@ -143,17 +169,7 @@ write_complete(void *context, uint32_t index, int result)
 int
 write_join(struct bufmgr *self)
 {
-    size_t bytes = self->aio->slot_handles * bounce_bytes(self);
-
-    self->bounce =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (self->bounce == MAP_FAILED)
-        return fail_errno("cannot allocate bounce buffers");
-    madvise(self->bounce, bytes, MADV_DONTDUMP);
-    /* Contiguous memory lets a direct write go to the disk in one piece. */
-    if (self->member->settings.io_direct)
-        madvise(self->bounce, bytes, MADV_HUGEPAGE);
-    return 0;
+    return map_bounce(self, member_setting(self->member, io_combine_limit));
 }
 
 /*
@@ -193,7 +209,7 @@ await_other_writes(struct bufmgr *self, aio_ref ref, file_id file)
 {
     struct aio *aio = self->aio;
 
-    for (uint32_t index = self->member->max_backends * aio->slot_handles; index < aio->handle_count;
+    for (uint32_t index = self->member->max_backends * aio->slot_handles; index < aio_handles_end(aio);
          index++) {
         aio_ref other = aio_current(aio, index);
 
@@ -231,7 +247,8 @@ write_claim_run(struct bufmgr *self, aio_ref ref, const struct dirty_page *pages
 {
     uint32_t index = aio_index(ref);
     struct aio_handle *handle = &self->aio->handles[index];
-    uint64_t most = min_u64(min_u64(count, self->member->settings.io_combine_limit), self->aio->list_length);
+    uint64_t most =
+        min_u64(min_u64(count, member_setting(self->member, io_combine_limit)), self->aio->list_length);
     uint32_t marked = 0;
 
     *blocker = 0;

@@ -160,7 +160,8 @@ is_being_changed(const struct bufmgr *self, file_id file)
 {
     const struct aio *aio = self->aio;
 
-    for (uint32_t index = self->member->max_backends * aio->slot_handles; index < aio->handle_count; index++)
+    for (uint32_t index = self->member->max_backends * aio->slot_handles; index < aio_handles_end(aio);
+         index++)
         if (!aio_finished(aio, aio_current(aio, index)) && AO_int_load(&aio->handles[index].file) == file)
             return true;
     return call_holding(aio, file, ANY_CLAIM);
@@ -243,7 +244,7 @@ write_by_file(struct bufmgr *self, const struct dirty_page *pages, size_t count,
 
     batch.bufmgr = self;
     batch.oldest = batch.in_flight = 0;
-    batch.most_in_flight = (uint32_t) min_u64(MAX_IN_FLIGHT, self->aio->slot_handles - 1);
+    batch.most_in_flight = (uint32_t) min_u64(MAX_IN_FLIGHT, aio_most_in_flight(self->aio));
     batch.error.status = 0;
 
     for (size_t first = 0, end; first < count; first = end) {

@@ -58,6 +58,7 @@ struct command {
     int (*run)(const struct arguments *arguments); /* returns the exit code */
 };
 
+extern const struct command reload_command;
 extern const struct command start_command, stop_command, restart_command, status_command, checkpoint_command,
     run_command, stats_command, check_command, settings_command, buffers_command, ios_command,
     backends_command, top_command, prewarm_command, evict_command, scan_command, stress_command,

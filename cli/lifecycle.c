@@ -1,5 +1,5 @@
 /* lifecycle.c - start, stop, status and checkpoint. */
-#include "cli/survey.h"
+#include "cli/cli.h"
 
 #include "proc/control.h"
 #include "proc/init.h"
@@ -73,7 +73,7 @@ const struct command start_command = {
                "\n"
                "With --foreground this process is the launcher. It logs to stderr as well, tells\n"
                "systemd when it is ready, and takes SIGTERM and SIGINT as \"pinpool stop\".\n"
-               "SIGHUP to the launcher reopens the log.",
+               "SIGHUP to the launcher acts as \"pinpool reload\".",
     .example = "pinpool start -D data -c shared_buffers=1GB -c io_direct=on",
     .takes = TAKES_SETTINGS,
     .options = {[START_FOREGROUND] = {"foreground", NULL, "run the pool in this process, until it stops", 0}},
@@ -104,39 +104,47 @@ const struct command stop_command = {
     .run = stop,
 };
 
-static int
-print_running(const struct survey *survey, bool json)
+static json_int_t
+number_of(const struct description *pool, const char *key)
 {
-    const struct pool_info *pool = &survey->pool;
-    const struct settings *settings = &pool->settings;
-    const char *state = pool->open ? "running" : "stopping";
-    json_int_t backends = (json_int_t) survey_stat(survey, "backends");
-    bool has_pid = pool->launcher_pid != INSPECT_NOBODY;
+    return (json_int_t) fields_number(&pool->fields, key);
+}
+
+static int
+print_running(const struct description *pool, bool json)
+{
+    const char *state = fields_text(&pool->fields, "state");
+    const char *release = fields_text(&pool->fields, "release");
+    pid_t pid = pool->launcher.pid;
 
     if (json)
-        return print_json(json_pack("{ss so sI sI sI sb}", "state", state, "pid",
-                                    has_pid ? json_integer(pool->launcher_pid) : json_null(), "uptime_ms",
-                                    (json_int_t) pool->uptime_ms, "backends", backends, "shared_memory_bytes",
-                                    (json_int_t) pool->segment_bytes, "huge_pages", pool->huge_pages));
-    if (has_pid)
-        printf("%s (pid %d, ", state, pool->launcher_pid);
+        return print_json(json_pack("{ss so sI sI sI sb ss}", "state", state, "pid",
+                                    pid ? json_integer(pid) : json_null(), "uptime_ms",
+                                    number_of(pool, "uptime_ms"), "backends", number_of(pool, "backends"),
+                                    "shared_memory_bytes", number_of(pool, "shared_memory_bytes"),
+                                    "huge_pages", number_of(pool, "huge_pages") != 0, "version", release));
+    if (pid)
+        printf("%s (pid %d, ", state, pid);
     else
         printf("%s (in another pid namespace, ", state);
-    printf("up %s)\n", format_duration((double) pool->uptime_ms * 1e6).text);
-    printf("buffers   %u of %s, in %s of shared memory%s\n", settings->shared_buffers,
-           format_bytes(settings->page_size).text, format_bytes((double) pool->segment_bytes).text,
-           pool->huge_pages ? " on huge pages" : "");
-    printf("I/O       %s, %s\n", settings_io_method_name(settings->io_method),
-           settings->io_direct ? "direct" : "buffered");
-    printf("backends  %lld of %u\n", backends, settings->max_backends);
+    printf("up %s)\n", format_duration((double) number_of(pool, "uptime_ms") * 1e6).text);
+    printf("buffers   %lld of %s, in %s of shared memory%s\n", number_of(pool, "buffers"),
+           format_bytes((double) number_of(pool, "page_size")).text,
+           format_bytes((double) number_of(pool, "shared_memory_bytes")).text,
+           number_of(pool, "huge_pages") ? " on huge pages" : "");
+    printf("I/O       %s, %s\n", fields_text(&pool->fields, "io_method"),
+           number_of(pool, "io_direct") ? "direct" : "buffered");
+    printf("backends  %lld of %lld\n", number_of(pool, "backends"), number_of(pool, "max_backends"));
+    if (strcmp(release, PP_VERSION) != 0)
+        printf("version   %s; \"pinpool restart\" would make it " PP_VERSION "\n", release);
     return EXIT_OK;
 }
 
 static int
 show_status(const struct arguments *arguments)
 {
-    struct survey survey;
-    int status = survey_open(&survey, arguments->dir);
+    struct description pool;
+    int status = control_describe(arguments->dir, &pool);
 
     if (status == -ECONNREFUSED) {
         if (stat(arguments->dir, &(struct stat){0}) != 0 && errno == ENOENT)
@@ -147,13 +155,7 @@ show_status(const struct arguments *arguments)
             return EXIT_FAILED;
         return EXIT_STOPPED;
     }
-    if (status != 0)
-        return print_pool_failure();
-
-    int code = print_running(&survey, arguments->json);
-
-    survey_close(&survey);
-    return code;
+    return status != 0 ? print_pool_failure() : print_running(&pool, arguments->json);
 }
 
 const struct command status_command = {

@@ -1,8 +1,9 @@
 /* restart.c - restart. It keeps the pool's -c settings, and a bad new one does not leave the pool down. */
-#include "cli/survey.h"
+#include "cli/cli.h"
 
 #include "proc/control.h"
 #include "proc/launcher.h"
+#include "proc/overrides.h"
 #include "shmem/member.h"
 
 #include <errno.h>
@@ -19,89 +20,36 @@ enum {
     RESTART_RESET
 };
 
-/* A NULL-ended list that owns its strings. */
-struct setting_list {
-    char **items;
-    size_t count;
-};
-
-static const char *const *
-list_items(const struct setting_list *list)
+static int
+start_with(const char *dir, const struct overrides *overrides, bool on_demand)
 {
-    return (const char *const *) list->items;
-}
+    const char *list[MOST_SETTINGS + 1];
 
-static bool
-list_append(struct setting_list *list, const char *setting)
-{
-    char **items = reallocarray(list->items, list->count + 2, sizeof *items);
-
-    if (!items)
-        return false;
-    list->items = items;
-    items[list->count] = strdup(setting);
-    if (!items[list->count])
-        return false;
-    items[++list->count] = NULL;
-    return true;
-}
-
-static void
-list_free(struct setting_list *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        free(list->items[i]);
-    free(list->items);
-}
-
-/* Leaving out what is set again keeps the list from growing with each restart. */
-static bool
-is_set_again(const char *setting, const char *const *later)
-{
-    size_t name_length = strcspn(setting, "=");
-
-    for (; *later; later++)
-        if (strncasecmp(*later, setting, name_length + 1) == 0)
-            return true;
-    return false;
-}
-
-static bool
-gather(const struct survey *survey, const struct arguments *arguments, struct setting_list *earlier,
-       struct setting_list *wanted)
-{
-    const char *setting;
-
-    for (size_t i = 0; (setting = inspect_override(survey->inspector, i)); i++) {
-        bool keep = !arguments->options[RESTART_RESET] && !is_set_again(setting, arguments->settings);
-
-        if (!list_append(earlier, setting) || (keep && !list_append(wanted, setting)))
-            return false;
-    }
-    for (size_t i = 0; arguments->settings[i]; i++)
-        if (!list_append(wanted, arguments->settings[i]))
-            return false;
-    return true;
+    return launcher_run_as_daemon(
+        &(struct launch){.dir = dir, .settings = overrides_list(overrides, list), .on_demand = on_demand});
 }
 
 static int
-check_settings(const char *dir, const struct setting_list *wanted)
+check_settings(const char *dir, const struct overrides *wanted)
 {
+    const char *list[MOST_SETTINGS + 1];
     struct settings settings;
     int dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     if (dir_fd < 0)
         return print_failure("cannot open %s: %s", dir, strerror(errno));
 
-    int status = settings_load(&settings, dir_fd, dir, list_items(wanted));
+    int status = settings_load(&settings, dir_fd, dir, overrides_list(wanted, list));
 
     close(dir_fd);
     return status != 0 ? print_pool_failure() : EXIT_OK;
 }
 
 static int
-replace_pool(const char *dir, const struct setting_list *earlier, const struct setting_list *wanted)
+replace_pool(const char *dir, const struct overrides *earlier, const struct overrides *wanted, bool on_demand)
 {
+    const char *list[MOST_SETTINGS + 1];
+
     if (check_settings(dir, wanted) != EXIT_OK)
         return print_failure("the pool was left running");
     if (getpid() == 1)
@@ -109,15 +57,15 @@ replace_pool(const char *dir, const struct setting_list *earlier, const struct s
             "a new pool would end with this process, which is pid 1; the pool was left running");
     if (control_stop(dir, false) != 0)
         return print_pool_failure();
-    if (launcher_start(dir, list_items(wanted)) == 0)
+    if (start_with(dir, wanted, on_demand) == 0)
         return EXIT_OK;
 
     /* Some settings fail only when they are tried, such as more memory than there is. */
     print_pool_failure();
-    if (launcher_start(dir, list_items(earlier)) == 0)
+    if (start_with(dir, earlier, on_demand) == 0)
         return print_failure("the pool was started again with its earlier -c settings");
-    for (size_t i = 0; i < earlier->count; i++)
-        print_note("the pool had been started with -c %s", earlier->items[i]);
+    for (const char *const *option = overrides_list(earlier, list); *option; option++)
+        print_note("the pool had been started with -c %s", *option);
     return print_failure("the pool is stopped, with every committed edit on disk");
 }
 
@@ -153,30 +101,29 @@ start_afresh(const struct arguments *arguments)
 static int
 restart(const struct arguments *arguments)
 {
-    struct setting_list earlier = {0};
-    struct setting_list wanted = {0};
-    struct survey survey;
-    int status = survey_open(&survey, arguments->dir);
+    struct overrides earlier = {0};
+    struct overrides wanted = {0};
+    struct description pool;
+    int status = control_describe(arguments->dir, &pool);
 
     if (status == -ECONNREFUSED)
         return start_afresh(arguments);
     if (status != 0)
         return print_pool_failure();
-    if (survey.pool.owner != geteuid()) {
-        survey_close(&survey);
-        return refuse_for_owner(arguments->dir, survey.pool.owner);
+    if (pool.launcher.uid != geteuid())
+        return refuse_for_owner(arguments->dir, pool.launcher.uid);
+
+    /* A pool of a later release may have a setting that we do not know. --reset is the way past that. */
+    status = overrides_add_fields(&earlier, &pool.fields);
+    if (arguments->options[RESTART_RESET])
+        status = 0;
+    else
+        wanted = earlier;
+    if (status != 0 || overrides_add_list(&wanted, arguments->settings) != 0) {
+        print_pool_failure();
+        return print_failure("the pool was left running");
     }
-
-    bool gathered = gather(&survey, arguments, &earlier, &wanted);
-
-    /* The mapping would keep the old pool's memory from the new one. */
-    survey_close(&survey);
-
-    int code = gathered ? replace_pool(arguments->dir, &earlier, &wanted) : print_failure("out of memory");
-
-    list_free(&earlier);
-    list_free(&wanted);
-    return code;
+    return replace_pool(arguments->dir, &earlier, &wanted, fields_number(&pool.fields, "on_demand"));
 }
 
 const struct command restart_command = {

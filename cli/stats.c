@@ -1,4 +1,4 @@
-/* stats.c - stats, settings and check: the pool as a whole. */
+/* stats.c - stats and check: the pool as a whole. */
 #include "cli/survey.h"
 
 #include <inttypes.h>
@@ -71,38 +71,6 @@ const struct command stats_command = {
     .takes = TAKES_JSON,
     .options = {[STATS_PROMETHEUS] = {"prometheus", NULL, "print Prometheus's text format", 0}},
     .run = stats,
-};
-
-static int
-show_settings(const struct survey *survey, const struct arguments *arguments)
-{
-    json_t *object = arguments->json ? json_object() : NULL;
-    char value[SETTING_TEXT_BYTES];
-    const char *name;
-
-    for (size_t i = 0; (name = settings_show(&survey->pool.settings, i, value)); i++) {
-        if (arguments->json)
-            object = with_member(object, name, json_string(value));
-        else
-            printf("%-24s = %s\n", name, value);
-    }
-    return arguments->json ? print_json(object) : EXIT_OK;
-}
-
-static int
-settings(const struct arguments *arguments)
-{
-    return survey_run(arguments, show_settings);
-}
-
-const struct command settings_command = {
-    .name = "settings",
-    .summary = "print the settings in force",
-    .details = "Prints every setting of the running pool, in the syntax of pinpool.conf. Where a\n"
-               "setting was \"auto\", it gives what was chosen.",
-    .example = "pinpool settings -D data",
-    .takes = TAKES_JSON,
-    .run = settings,
 };
 
 static void

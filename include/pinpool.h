@@ -8,7 +8,7 @@
  * Calls return 0 or a negative errno; pp_errmsg() then names the file, block and cause.
  * Errors from the OS keep their errno. These have a fixed meaning:
  *   ECONNREFUSED no pool runs there      ESHUTDOWN the pool has stopped; detach
- *   EUSERS       max_backends reached    EPROTO    library and launcher layouts differ
+ *   EUSERS       max_backends reached    EPROTO    launcher of another version: restart
  *   ECHILD       handle crossed a fork   ENOBUFS   no buffer can be freed
  *   EAGAIN       PP_NOWAIT would wait    EDEADLK   would wait for ever
  *   ETIMEDOUT    lock_timeout            ERANGE    block is past the end of the file
@@ -57,7 +57,7 @@ typedef struct {
     uint64_t opaque[2];
 } pp_view;
 
-#define PP_VERSION "1.0.0"
+#define PP_VERSION "1.1.0"
 
 /* ---- Pool ---- */
 

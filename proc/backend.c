@@ -1,6 +1,7 @@
 /* backend.c - attaching to a pool, and detaching. */
 #include "proc/backend.h"
 
+#include "proc/control.h"
 #include "proc/lease.h"
 #include "proc/reclaim.h"
 #include "proc/summon.h"
@@ -29,8 +30,9 @@ join(struct pp_backend *self, const struct conversation *conversation, const str
     int status = inherited ? 0 : segment_map(&segment, conversation->fds[SEGMENT_FD], true);
 
     self->owns_mapping = !inherited;
-    if (status < 0 || (status = pool_bind(pool, &segment)) < 0 ||
-        (!inherited && (status = pool_map_annex(pool, conversation->fds[SEGMENT_FD])) < 0))
+    if (status == 0 && pool_bind(pool, &segment) < 0)
+        return protocol_fail_mismatch(conversation->release, PP_VERSION);
+    if (status < 0 || (!inherited && (status = pool_map_annex(pool, conversation->fds[SEGMENT_FD])) < 0))
         return status;
     pool->member.connection = &self->socket;
     pool->storage.dir_fd = conversation->dir_fd;
@@ -101,6 +103,15 @@ backend_attach(const char *dir, struct pp_backend **backend)
     return status;
 }
 
+/* Such a pool will not stop by itself. */
+static bool
+keeps_pages(const char *dir)
+{
+    struct description pool;
+
+    return control_describe(dir, &pool) == 0 && fields_number(&pool.fields, "keeps_pages");
+}
+
 /* The directory's lock decides among those who race to start a pool. The losers attach to the winner's. */
 int
 backend_attach_or_start(const char *dir, const char *const settings[], struct pp_backend **backend)
@@ -112,6 +123,8 @@ backend_attach_or_start(const char *dir, const char *const settings[], struct pp
            clock_now() < deadline) {
         if (status == -ECONNREFUSED && (status = summon_launcher(dir, settings)) < 0 && status != -EBUSY)
             return status;
+        if (status == -ESHUTDOWN && keeps_pages(dir))
+            return fail(ESHUTDOWN, "the pool is closed, and cannot write its pages out; see " LOG_NAME);
         if (status < 0)
             clock_sleep(STOP_PAUSE_MS * NS_PER_MS);
     }

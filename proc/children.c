@@ -21,7 +21,9 @@
 
 enum {
     DISMISSAL_PATIENCE_MS = 5000,
-    RESTART_PAUSE_MS = 100
+    RESTART_PAUSE_MS = 100,
+    SETTLING_LOOK_MS = 2,
+    SETTLING_PATIENCE_MS = 1000
 };
 
 static uint32_t
@@ -87,7 +89,7 @@ be_worker(struct children *self, uint32_t slot)
         return EXIT_FAILURE;
     worker_join(&pool->bufmgr);
     worker_run(&pool->bufmgr, pool->board);
-    if (slot > member_launcher_slot(&pool->member))
+    if (slot > member_launcher_slot(&pool->member) || member_check_cancel(&pool->member) == 0)
         word_publish(&entry->role, ROLE_LEFT);
     else if (!word_load(&pool->member.roster->dismissed))
         heir_take_over(pool);
@@ -124,6 +126,14 @@ lacks_wal_writer(const struct children *self)
            !self->workers[member_wal_writer_slot(member) - member->max_backends];
 }
 
+static bool
+lacks_worker(const struct children *self, uint32_t slot)
+{
+    const struct member *member = &self->pool->member;
+
+    return !self->workers[slot - member->max_backends] && !member_is_surplus_slot(member, slot);
+}
+
 static int
 start_missing_workers(struct children *self)
 {
@@ -131,8 +141,11 @@ start_missing_workers(struct children *self)
     int status = 0;
 
     for (uint32_t slot = member->max_backends; status == 0 && slot < member_launcher_slot(member); slot++)
-        if (!self->workers[slot - member->max_backends])
+        if (lacks_worker(self, slot))
             status = children_start_worker(self, slot, member_worker_role(member, slot));
+    for (uint32_t slot = member_first_added_slot(member); status == 0 && slot < member->slot_count; slot++)
+        if (lacks_worker(self, slot) && (status = witness_open_sockets_of(&self->pool->storage, slot)) == 0)
+            status = children_start_worker(self, slot, ROLE_IO_WORKER);
     if (status == 0 && lacks_wal_writer(self))
         status = children_start_worker(self, member_wal_writer_slot(member), ROLE_WAL_WRITER);
     self->restart_after = status < 0 ? clock_after_ms(RESTART_PAUSE_MS) : NO_DEADLINE;
@@ -148,12 +161,67 @@ children_start_workers(struct children *self)
     if (status < 0)
         return status;
     self->report_fd = ends[1];
+    word_store(&self->pool->member.roster->io_workers, self->pool->member.settings.io_workers);
     status = start_missing_workers(self);
     descriptor_close(&self->report_fd);
     for (uint32_t i = 0; status == 0 && i < worker_count(self); i++)
         status = verdict_receive(ends[0], "a worker that was starting");
     close(ends[0]);
     return status;
+}
+
+/* The slot of an I/O worker that has yet to start or to exit, or NO_SLOT. */
+static uint32_t
+unsettled_slot(const struct children *self)
+{
+    const struct member *member = &self->pool->member;
+
+    for (uint32_t slot = member->max_backends; slot < member->slot_count; slot++) {
+        bool is_filled = self->workers[slot - member->max_backends];
+        const struct slot *entry = &member->slots[slot];
+
+        if (slot >= member_writer_slot(member) && slot < member_first_added_slot(member))
+            continue;
+        if (member_is_surplus_slot(member, slot)
+                ? is_filled
+                : !is_filled || !lifeline_held(&entry->lifeline) || word_load(&entry->role) == ROLE_LEFT)
+            return slot;
+    }
+    return NO_SLOT;
+}
+
+int
+children_keep_io_workers(struct children *self, uint32_t count, struct change_progress *progress)
+{
+    const struct member *member = &self->pool->member;
+
+    if (word_load(&member->roster->io_workers) != count) {
+        word_publish(&member->roster->io_workers, count);
+        wake_workers(member);
+        self->io_workers_asked_at = clock_now();
+
+        int status = start_missing_workers(self);
+
+        if (status < 0)
+            return status;
+    }
+
+    uint32_t slot = unsettled_slot(self);
+
+    if (slot == NO_SLOT)
+        return 0;
+    progress->look_again_at = clock_after_ms(SETTLING_LOOK_MS);
+    if (clock_now() > self->io_workers_asked_at + SETTLING_PATIENCE_MS * NS_PER_MS) {
+        progress->look_again_at = clock_after_ms(RESTART_PAUSE_MS);
+        if (member_is_surplus_slot(member, slot))
+            (void) snprintf(progress->note, sizeof progress->note,
+                            "waiting for io worker %d to finish its work",
+                            self->workers[slot - member->max_backends]);
+        else
+            (void) snprintf(progress->note, sizeof progress->note,
+                            "waiting for an io worker to start; see " LOG_NAME);
+    }
+    return CHANGE_UNDER_WAY;
 }
 
 static int
@@ -251,6 +319,8 @@ bury_worker(struct children *self, uint32_t worker, int status)
         self->restart_after = min_u64(self->restart_after, WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL
                                                                ? 0
                                                                : clock_after_ms(RESTART_PAUSE_MS));
+    } else if (!word_load(&member->roster->dismissed) && self->restart_after == NO_DEADLINE) {
+        self->restart_after = 0; /* a second reload may have wanted it back as it was leaving */
     }
     member_free_slot(member, slot);
 }

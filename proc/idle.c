@@ -19,7 +19,7 @@ idle_tend(struct launcher *self)
 {
     struct pool *pool = &self->pool;
     struct idleness *idle = &self->idleness;
-    uint64_t timeout_ms = pool->member.settings.idle_timeout;
+    uint64_t timeout_ms = member_setting(&pool->member, idle_timeout);
 
     if (!timeout_ms || self->stage != STAGE_OPEN || self->launch->ignores_idleness ||
         word_load(&pool->member.roster->backends) > 0) {

@@ -31,8 +31,9 @@ inspect_open(const char *dir, struct inspector **inspector)
 
     int status = protocol_order(&conversation, dir, ORDER_INSPECT);
 
-    if (status == 0 && (status = segment_map(&segment, conversation.fds[0], false)) == 0)
-        status = pool_bind(&self->pool, &segment);
+    if (status == 0 && (status = segment_map(&segment, conversation.fds[0], false)) == 0 &&
+        pool_bind(&self->pool, &segment) < 0)
+        status = protocol_fail_mismatch(conversation.release, PP_VERSION);
     self->launcher = conversation.launcher;
     protocol_hang_up(&conversation);
     if (status < 0)
@@ -59,9 +60,8 @@ inspect_pool(struct inspector *inspector, struct pool_info *info)
 
     *info = (struct pool_info){
         .launcher_pid = inspector->launcher.pid ? inspector->launcher.pid : INSPECT_NOBODY,
-        .owner = inspector->launcher.uid,
         .open = member_pool_open(member),
-        .settings = member->settings,
+        .settings = *member->in_force,
         .huge_pages = pool->header->huge_pages,
         .segment_bytes = pool->segment.annex_offset,
         .overhead_bytes = pool->segment.annex_offset - (uint64_t) bufmgr->buffers * bufmgr->page_bytes -
@@ -73,14 +73,10 @@ inspect_pool(struct inspector *inspector, struct pool_info *info)
     };
 }
 
-const char *
-inspect_override(struct inspector *inspector, size_t index)
+struct settings_report
+inspect_settings(struct inspector *inspector)
 {
-    const char *override = inspector->pool.header->overrides;
-
-    for (; *override && index > 0; index--)
-        override += strlen(override) + 1;
-    return *override ? override : NULL;
+    return inspector->pool.header->report;
 }
 
 bool

@@ -20,8 +20,7 @@ enum {
 };
 
 struct pool_info {
-    pid_t launcher_pid; /* in the caller's pid namespace; INSPECT_NOBODY if it is outside that */
-    uid_t owner;
+    pid_t launcher_pid;       /* in the caller's pid namespace; INSPECT_NOBODY if it is outside that */
     bool open;                /* false once it is stopping, or its launcher is dead */
     struct settings settings; /* in force: "auto" is replaced by what was chosen */
     bool huge_pages;          /* the kernel gave them */
@@ -34,9 +33,7 @@ struct pool_info {
 };
 void inspect_pool(struct inspector *inspector, struct pool_info *info);
 
-/* The "name=value" at `index` that the launcher was given; lasts until inspect_close(). NULL past the last.
- */
-const char *inspect_override(struct inspector *inspector, size_t index);
+struct settings_report inspect_settings(struct inspector *inspector);
 
 /* What pp_stat() knows. A name that ends in "_ns" is a time. */
 struct stat_info {

@@ -4,13 +4,15 @@
  * Once the workers are forked it only accepts, watches and reclaims. It takes no lock and does no I/O on
  * data, so nothing that another process does, or fails to do, can hold it up.
  *
- * Calls go one way: launcher.c, orders.c and idle.c, stopping.c, children.c, then peers.c and directory.c.
+ * Calls go one way: launcher.c, orders.c and idle.c, reload.c and stopping.c, children.c, then peers.c and
+ * directory.c.
  */
 #include "proc/launcher.h"
 
 #include "proc/idle.h"
 #include "proc/orders.h"
 #include "proc/protocol.h"
+#include "proc/reload.h"
 #include "proc/rings.h"
 #include "proc/stopping.h"
 #include "storage/witness.h"
@@ -108,14 +110,11 @@ build_pool(struct launcher *self)
     int status;
 
     if ((status = protocol_directory(&directory->path)) < 0 || (status = directory_open(directory)) < 0 ||
-        (status = settings_gather(&settings, &(struct settings_sources){launch->on_demand, directory->fd,
-                                                                        directory->path, launch->settings})) <
-            0 ||
-        (status = check_launch(self, &settings)) < 0 ||
+        (status = reload_read_first(self, &settings)) < 0 || (status = check_launch(self, &settings)) < 0 ||
         (directory->fd < 0 && launch->on_demand && (status = directory_make(directory)) < 0) ||
         (directory->fd >= 0 && !settings.private_pool && (status = directory_lock(directory)) < 0) ||
         (directory->fd >= 0 && (status = recover(self, &settings, &checkpoint)) < 0) ||
-        (status = pool_create(pool, &settings, self->launch->settings)) < 0)
+        (status = pool_create(pool, &settings)) < 0)
         return status;
     self->peers.segment_fd = status;
     if ((status = rings_make(pool, (uint32_t) self->launch->backends, &self->ring_refusal)) < 0 ||
@@ -130,6 +129,7 @@ build_pool(struct launcher *self)
          (status = recover(self, &settings, &checkpoint)) < 0))
         return status;
     pool->storage.dir_fd = directory->fd;
+    reload_publish_first(self);
     wal_init(&pool->wal, &checkpoint);
     pool->header->incarnation = checkpoint.run >> (64 - DBL_MANT_DIG); /* JSON's readers keep no more */
     pool->header->clean_start = directory_was_left_clean(directory);
@@ -188,10 +188,12 @@ handle_signals(struct launcher *self)
     struct signalfd_siginfo signal;
 
     while (read(self->signal_fd, &signal, sizeof signal) == sizeof signal)
-        if (signal.ssi_signo == SIGHUP)
+        if (signal.ssi_signo == SIGHUP) {
             directory_reopen_log(&self->directory, &self->pool.member);
-        else if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT)
+            reload_begin(self, NULL, NULL);
+        } else if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT) {
             stopping_begin(self, false);
+        }
     children_reap(&self->children, false);
 }
 
@@ -246,6 +248,7 @@ tend(struct launcher *self)
 
     deadline = min_u64(deadline, idle_tend(self));
     deadline = min_u64(deadline, stopping_advance(self));
+    deadline = min_u64(deadline, reload_tend(self));
     deadline = min_u64(deadline, deputies_tend(&self->deputies, &self->children));
     return min_u64(deadline, children_tend(&self->children));
 }

@@ -20,7 +20,7 @@ struct launch {
 
 /*
  * Makes this process the launcher, and returns once the pool has stopped: the number of forked backends
- * that failed, or a negative errno. SIGTERM and SIGINT stop the pool, and SIGHUP reopens its log. The caller
+ * that failed, or a negative errno. SIGTERM and SIGINT stop the pool, and SIGHUP reloads it. The caller
  * has one thread, and exits afterwards.
  */
 int launcher_run(const struct launch *launch);

@@ -1,10 +1,10 @@
-/* launcher_state.h - all that the launcher knows: for launcher.c, and for orders.c and stopping.c below it.
- */
+/* launcher_state.h - all that the launcher knows: for launcher.c, and for the parts that it calls.  */
 #ifndef PROC_LAUNCHER_STATE_H
 #define PROC_LAUNCHER_STATE_H
 
 #include "proc/children.h"
 #include "proc/deputies.h"
+#include "proc/overrides.h"
 
 enum stage {
     STAGE_OPEN,
@@ -20,6 +20,17 @@ struct idleness {
     uint64_t checkpoint; /* the request that comes before the stop, or 0 */
 };
 
+/* See reload.c. */
+struct reload {
+    struct overrides overrides;
+    struct settings at_start; /* with "auto" still undecided */
+    struct settings wanted;   /* as last read. Its sizes count the pool's pages, whatever its page_size. */
+    struct settings_origins origins;
+    struct settings goal; /* as much of that as needs no restart */
+    uint64_t under_way;
+    char note[CHANGE_NOTE_BYTES]; /* the last that was told */
+};
+
 struct launcher {
     const struct launch *launch;
     struct pool pool;
@@ -28,6 +39,7 @@ struct launcher {
     struct children children;
     struct deputies deputies;
     struct idleness idleness;
+    struct reload reload;
     struct pollfd *polls;
     int signal_fd;
     bool holds_lifelines;

@@ -1,16 +1,19 @@
 /* orders.c - what the launcher does for each request. A new one is a name in protocol.h, and a row here. */
 #include "proc/orders.h"
 
-#include "proc/protocol.h"
+#include "proc/reload.h"
+#include "proc/stats.h"
 #include "proc/stopping.h"
 
 #include <fcntl.h>
 #include <stddef.h>
+#include <string.h>
 #include <unistd.h>
 
 struct asker {
     struct peer *peer;
     pid_t pid; /* 0 if it is not in our pid namespace */
+    const struct fields *fields;
 };
 
 static int
@@ -64,6 +67,45 @@ stop_at_once(struct launcher *self, const struct asker *asker)
     return 0;
 }
 
+static uint64_t
+figure(const struct launcher *self, const char *name)
+{
+    struct stat_info info = {0};
+
+    stats_get(&self->pool, (size_t) stats_find(name), &info);
+    return info.value;
+}
+
+static int
+describe(struct launcher *self, const struct asker *asker)
+{
+    const struct settings *settings = self->pool.member.in_force;
+    struct fields fields = {0};
+
+    fields_add(&fields, "state", "%s", self->stage == STAGE_OPEN ? "running" : "stopping");
+    fields_add_number(&fields, "keeps_pages", self->stage == STAGE_KEEPING_PAGES);
+    fields_add_number(&fields, "on_demand", self->launch->on_demand);
+    fields_add_number(&fields, "uptime_ms", (clock_now() - self->pool.header->started_ns) / NS_PER_MS);
+    fields_add_number(&fields, "backends", figure(self, "backends"));
+    fields_add_number(&fields, "max_backends", settings->max_backends);
+    fields_add_number(&fields, "buffers", settings->shared_buffers);
+    fields_add_number(&fields, "page_size", settings->page_size);
+    fields_add_number(&fields, "shared_memory_bytes", self->pool.segment.annex_offset);
+    fields_add_number(&fields, "huge_pages", self->pool.header->huge_pages);
+    fields_add(&fields, "io_method", "%s", settings_io_method_name(settings->io_method));
+    fields_add_number(&fields, "io_direct", settings->io_direct);
+    overrides_to_fields(&self->reload.overrides, &fields);
+    peer_reply_with(asker->peer, &fields);
+    return 0;
+}
+
+static int
+reload(struct launcher *self, const struct asker *asker)
+{
+    directory_reopen_log(&self->directory, &self->pool.member);
+    return reload_begin(self, asker->peer, asker->fields);
+}
+
 static const struct order_kind {
     /* Replies, or notes what the peer is to wait for. A failure that it returns becomes the reply. */
     int (*obey)(struct launcher *self, const struct asker *asker);
@@ -75,25 +117,29 @@ static const struct order_kind {
     [ORDER_CHECKPOINT] = {checkpoint, .needs_open_pool = true},
     [ORDER_STOP] = {.obey = stop},
     [ORDER_STOP_IMMEDIATE] = {.obey = stop_at_once},
+    [ORDER_DESCRIBE] = {.obey = describe},
+    [ORDER_RELOAD] = {reload, .needs_open_pool = true},
 };
 
 static int
-obey(struct launcher *self, struct peer *peer, struct order_message message)
+obey(struct launcher *self, struct peer *peer, const struct order_message *message,
+     const struct fields *fields)
 {
     const struct order_kind *kind =
-        message.order < sizeof kinds / sizeof *kinds ? &kinds[message.order] : NULL;
+        message->order < sizeof kinds / sizeof *kinds ? &kinds[message->order] : NULL;
     struct ucred who = {.uid = (uid_t) -1};
 
     getsockopt(peer->socket, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){sizeof who});
-    if (message.inode && !directory_is(&self->directory, message.device, message.inode))
+    if (message->inode && !directory_is(&self->directory, message->device, message->inode))
         return fail(ECONNREFUSED, "this pool is another directory's");
     if (who.uid != geteuid() && who.uid != 0)
         return fail(EACCES, "the pool belongs to another user");
-    if (!kind || (kind->needs_same_version && message.version != PROTOCOL_VERSION))
-        return fail(EPROTO, "the pool's launcher is from another pinpool (" PP_VERSION ")");
+    if (!kind || (kind->needs_same_version && message->version != PROTOCOL_VERSION))
+        return protocol_fail_mismatch(PP_VERSION,
+                                      fields->bytes ? fields_text(fields, "release") : FIRST_RELEASE);
     if (kind->needs_open_pool && self->stage != STAGE_OPEN)
         return member_fail_closed(&self->pool.member);
-    return kind->obey(self, &(struct asker){peer, who.pid});
+    return kind->obey(self, &(struct asker){peer, who.pid, fields});
 }
 
 static void
@@ -102,16 +148,22 @@ take_order(struct launcher *self, struct peer *peer)
     struct order_message message = {0};
     int fds[MESSAGE_FDS];
     ssize_t length = message_receive(peer->socket, &message, sizeof message, fds, MSG_DONTWAIT);
+    ssize_t field_bytes = length - (ssize_t) offsetof(struct order_message, fields);
+    struct fields fields;
     int status = 0;
 
+    memcpy(fields.text, message.fields, sizeof fields.text);
+    fields_accept(&fields, field_bytes > 0 ? (size_t) field_bytes : 0);
     peer->pidfd = fds[0];
-    if (length < 0 && errno == EMFILE)
+    if (length < 0 && errno == EMFILE) {
         status = fail_os(EMFILE, "the launcher cannot take another backend");
-    else if (length < (ssize_t) offsetof(struct order_message, device) || peer->checkpoint ||
-             peer->awaits_stop)
+    } else if (length < (ssize_t) offsetof(struct order_message, device) || peer->checkpoint ||
+               peer->awaits_stop || peer->awaits_reload) {
+        reload_abandon(self, peer);
         peer_close(peer);
-    else
-        status = obey(self, peer, message);
+    } else {
+        status = obey(self, peer, &message, &fields);
+    }
     if (status < 0)
         peer_reply(peer, status, NULL, 0);
     /* Only a backend's death is acted on. Anyone else's would stay ready in the poll, and we would spin. */

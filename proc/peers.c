@@ -1,12 +1,12 @@
 /* peers.c - the launcher's connections, and the backends behind them. */
 #include "proc/peers.h"
 
-#include "proc/protocol.h"
 #include "proc/reclaim.h"
 #include "shmem/bell.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -150,16 +150,36 @@ peers_admit(struct peers *self, struct peer *peer, enum role role, pid_t pid)
     return lease;
 }
 
-void
-peer_reply(struct peer *peer, int status, const int *fds, size_t fd_count)
+static void
+send_reply(struct peer *peer, int status, struct fields *fields, const int *fds, size_t fd_count)
 {
     struct reply_message message = {.status = status, .slot = peer->slot};
 
-    (void) snprintf(message.message, sizeof message.message, "%s", status < 0 ? error_message() : "");
-    if (message_send(peer->socket, &message, sizeof message, fds, fd_count) < 0 || peer->slot == NO_SLOT)
+    (void) snprintf(message.message, sizeof message.message, "%s", status != 0 ? error_message() : "");
+    fields_add(fields, "release", PP_VERSION);
+    memcpy(message.fields, fields->text, fields->bytes);
+
+    ssize_t sent = message_send(peer->socket, &message,
+                                offsetof(struct reply_message, fields) + fields->bytes, fds, fd_count);
+
+    if (status == REPLY_NOTE)
+        return;
+    if (sent < 0 || peer->slot == NO_SLOT)
         peer_close(peer);
     peer->checkpoint = 0;
-    peer->awaits_stop = false;
+    peer->awaits_stop = peer->awaits_reload = false;
+}
+
+void
+peer_reply(struct peer *peer, int status, const int *fds, size_t fd_count)
+{
+    send_reply(peer, status, &(struct fields){0}, fds, fd_count);
+}
+
+void
+peer_reply_with(struct peer *peer, struct fields *fields)
+{
+    send_reply(peer, 0, fields, NULL, 0);
 }
 
 nfds_t

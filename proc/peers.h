@@ -9,6 +9,7 @@
 
 #include "proc/lease.h"
 #include "proc/pool.h"
+#include "proc/protocol.h"
 
 #include <poll.h>
 
@@ -26,7 +27,8 @@ struct peer {
 
     /* What it waits to hear of. */
     uint64_t checkpoint; /* a request, or 0 */
-    bool awaits_stop, wants_pages_saved;
+    bool awaits_stop, wants_pages_saved, awaits_reload;
+    uint64_t changes; /* the settings that its reload changes */
 };
 
 struct peers {
@@ -54,8 +56,11 @@ void peers_accept(struct peers *self, int listen_fd);
 /* Gives the peer a slot. Returns the descriptor that holds its lease. */
 int peers_admit(struct peers *self, struct peer *peer, enum role role, pid_t pid);
 
-/* A failure's message is this thread's last. Only a backend's connection outlasts its reply. */
+/* The message of a failure or a note is this thread's last. Only a backend's connection outlasts its reply.
+ */
 void peer_reply(struct peer *peer, int status, const int *fds, size_t fd_count);
+/* A success that has more to say. */
+void peer_reply_with(struct peer *peer, struct fields *fields);
 void peer_close(struct peer *peer);
 
 /* Fills in the polls. Returns their number, and lowers *deadline to when a lease is next due. */

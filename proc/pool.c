@@ -5,12 +5,12 @@
 #include "bufmgr/commit.h"
 #include "worker/operations.h"
 
-#include <string.h>
-
 /* Raise it when the meaning of anything in the segment changes. A change of size is noticed without it. */
 enum {
     LAYOUT_VERSION = 2
 };
+
+#define HEADER_SHAPE ((uint64_t) LAYOUT_VERSION << 32 | sizeof(struct pool_header))
 
 static struct layout
 lay_out(struct pool *self, char *base, const struct settings *settings)
@@ -30,23 +30,6 @@ lay_out(struct pool *self, char *base, const struct settings *settings)
     return layout;
 }
 
-static int
-pack_overrides(char packed[OVERRIDES_BYTES], const char *const overrides[])
-{
-    size_t used = 0;
-
-    for (size_t i = 0; overrides && overrides[i]; i++) {
-        size_t bytes = strlen(overrides[i]) + 1;
-
-        if (used + bytes >= OVERRIDES_BYTES)
-            return fail(EINVAL, "the settings given take more than %d bytes; put them in pinpool.conf",
-                        OVERRIDES_BYTES);
-        memcpy(packed + used, overrides[i], bytes);
-        used += bytes > 1 ? bytes : 0;
-    }
-    return 0;
-}
-
 static struct segment_size
 measure(struct pool *self, const struct settings *settings)
 {
@@ -60,11 +43,10 @@ measure(struct pool *self, const struct settings *settings)
 }
 
 int
-pool_create(struct pool *self, struct settings *settings, const char *const overrides[])
+pool_create(struct pool *self, struct settings *settings)
 {
-    struct pool_header header = {.started_ns = clock_now()};
-    int status = pack_overrides(header.overrides, overrides);
-    int fd = status < 0 ? status : segment_create(&self->segment, measure(self, settings), settings);
+    struct pool_header header = {.shape = HEADER_SHAPE, .started_ns = clock_now()};
+    int fd = segment_create(&self->segment, measure(self, settings), settings);
 
     if (fd < 0)
         return fd;
@@ -77,8 +59,10 @@ pool_create(struct pool *self, struct settings *settings, const char *const over
 
     if (!error)
         error = lifeline_init(&self->member.roster->gate);
-    status = error ? fail_os(error, "cannot make a robust mutex, without which no death would be noticed")
-                   : pool_map_annex(self, fd);
+
+    int status = error ? fail_os(error, "cannot make a robust mutex, without which no death would be noticed")
+                       : pool_map_annex(self, fd);
+
     if (status == 0)
         return fd;
     descriptor_close(&fd);
@@ -98,9 +82,9 @@ pool_bind(struct pool *self, const struct segment *segment)
     const struct pool_header *header = (const struct pool_header *) segment->base;
 
     self->segment = *segment;
-    if (lay_out(self, segment->base, &header->settings).fingerprint != header->fingerprint)
-        return fail(EPROTO,
-                    "the pool's launcher is from a pinpool whose shared memory differs from this library's");
+    if (header->shape != HEADER_SHAPE ||
+        lay_out(self, segment->base, &header->settings).fingerprint != header->fingerprint)
+        return -EPROTO;
     return 0;
 }
 

@@ -5,18 +5,15 @@
 #include "shmem/segment.h"
 #include "worker/checkpoint.h"
 
-enum {
-    OVERRIDES_BYTES = 4096
-};
-
-/* The launcher writes it before anyone else can see the segment. */
+/* The launcher writes it before anyone else can see the segment, and only `report` afterwards. */
 struct pool_header {
+    uint64_t shape; /* first in every release: until it matches, nothing else here can be read */
     uint64_t fingerprint;
     uint64_t started_ns;
     uint64_t incarnation;
     struct settings settings;
     bool huge_pages, clean_start;
-    char overrides[OVERRIDES_BYTES]; /* strings, ended by an empty one */
+    struct settings_report report;
 };
 
 /* It points into itself, so it cannot be copied. */
@@ -33,8 +30,8 @@ struct pool {
 };
 
 /* Returns the segment's descriptor. */
-int pool_create(struct pool *self, struct settings *settings, const char *const overrides[]);
-/* -EPROTO if this build would lay the segment out differently. */
+int pool_create(struct pool *self, struct settings *settings);
+/* -EPROTO, with no message, if this build would lay the segment out differently. */
 int pool_bind(struct pool *self, const struct segment *segment);
 /* For those who will join it. */
 int pool_map_annex(struct pool *self, int fd);

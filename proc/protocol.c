@@ -2,10 +2,12 @@
 #include "proc/protocol.h"
 
 #include "base/clock.h"
+#include "pinpool.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -120,8 +122,10 @@ call_launcher(struct conversation *conversation, const char *dir)
 
 /* Returns 0 or -errno, with no message. */
 static int
-send_order(const struct conversation *conversation, enum order order)
+send_order(const struct conversation *conversation, const struct question *question)
 {
+    enum order order = question->order;
+    struct fields fields = question->fields ? *question->fields : (struct fields){0};
     struct stat directory;
 
     if (fstat(conversation->dir_fd, &directory) != 0)
@@ -129,8 +133,14 @@ send_order(const struct conversation *conversation, enum order order)
 
     /* Our own pidfd means the same in any pid namespace. Without one, the lease alone shows our end. */
     int pidfd = order == ORDER_ATTACH ? descriptor_lift((int) syscall(SYS_pidfd_open, getpid(), 0)) : -1;
-    struct order_message message = {PROTOCOL_VERSION, order, directory.st_dev, directory.st_ino};
-    int status = message_send(conversation->socket, &message, sizeof message, &pidfd, pidfd >= 0) < 0
+    struct order_message message = {question->as_first_release ? FIRST_PROTOCOL_VERSION : PROTOCOL_VERSION,
+                                    order, directory.st_dev, directory.st_ino, ""};
+
+    fields_add(&fields, "release", PP_VERSION);
+    memcpy(message.fields, fields.text, fields.bytes);
+
+    int status = message_send(conversation->socket, &message,
+                              offsetof(struct order_message, fields) + fields.bytes, &pidfd, pidfd >= 0) < 0
                      ? error_from_errno()
                      : 0;
 
@@ -139,7 +149,49 @@ send_order(const struct conversation *conversation, enum order order)
 }
 
 int
-protocol_order(struct conversation *conversation, const char *dir, enum order order)
+protocol_fail_mismatch(const char *pool_release, const char *program_release)
+{
+    return fail(
+        EPROTO,
+        "the pool is run by %spinpool %s, and this program uses pinpool %s; run \"pinpool restart\" with "
+        "the version that the pool's programs use",
+        strcmp(pool_release, program_release) == 0 ? "another build of " : "", pool_release, program_release);
+}
+
+/* Returns the reply's status, which may be REPLY_NOTE. */
+static int
+hear_reply(struct conversation *conversation, const char *dir, const struct question *question)
+{
+    const ssize_t least = offsetof(struct reply_message, fields);
+    struct reply_message reply;
+    struct fields fields;
+    ssize_t length = message_receive(conversation->socket, &reply, sizeof reply, conversation->fds, 0);
+
+    if (length == 0 && question->order >= ORDER_CHECKPOINT && question->order != ORDER_DESCRIBE)
+        return fail(ESHUTDOWN, "the launcher in %s ended before it answered; see pinpool.log", dir);
+    if (length < least)
+        return fail_unreachable(length < 0 ? error_from_errno() : -ECONNRESET, dir);
+    memcpy(fields.text, reply.fields, (size_t) (length - least));
+    fields_accept(&fields, (size_t) (length - least));
+    if (question->answer)
+        *question->answer = fields;
+    (void) snprintf(conversation->release, sizeof conversation->release, "%s",
+                    length == least ? FIRST_RELEASE : fields_text(&fields, "release"));
+    conversation->slot = reply.slot;
+    reply.message[sizeof reply.message - 1] = '\0';
+
+    if (reply.status == -ECONNREFUSED)
+        return fail(ECONNREFUSED, "no pool is running in %s: its socket is a link to another directory's",
+                    dir);
+    if (reply.status == -EPROTO)
+        return protocol_fail_mismatch(conversation->release, PP_VERSION);
+    if (reply.status > 0 && question->on_note)
+        question->on_note(reply.message);
+    return reply.status < 0 ? fail(-reply.status, "%s", reply.message) : reply.status;
+}
+
+int
+protocol_ask(struct conversation *conversation, const char *dir, const struct question *question)
 {
     *conversation = (struct conversation){.dir_fd = -1, .socket = -1, .fds = {-1, -1}};
 
@@ -147,22 +199,17 @@ protocol_order(struct conversation *conversation, const char *dir, enum order or
 
     if (status < 0 || (status = call_launcher(conversation, dir)) < 0)
         return status;
-    if ((status = send_order(conversation, order)) < 0)
+    if ((status = send_order(conversation, question)) < 0)
         return fail_unreachable(status, dir);
+    while ((status = hear_reply(conversation, dir, question)) > 0)
+        continue;
+    return status;
+}
 
-    struct reply_message reply;
-    ssize_t length = message_receive(conversation->socket, &reply, sizeof reply, conversation->fds, 0);
-
-    if (length == 0 && order >= ORDER_CHECKPOINT)
-        return fail(ESHUTDOWN, "the launcher in %s ended before it answered; see pinpool.log", dir);
-    if (length != sizeof reply)
-        return fail_unreachable(length < 0 ? error_from_errno() : -ECONNRESET, dir);
-    if (reply.status == -ECONNREFUSED)
-        return fail(ECONNREFUSED, "no pool is running in %s: its socket is a link to another directory's",
-                    dir);
-    reply.message[sizeof reply.message - 1] = '\0';
-    conversation->slot = reply.slot;
-    return reply.status < 0 ? fail(-reply.status, "%s", reply.message) : 0;
+int
+protocol_order(struct conversation *conversation, const char *dir, enum order order)
+{
+    return protocol_ask(conversation, dir, &(struct question){.order = order});
 }
 
 void

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -17,9 +18,12 @@ member_layout(struct member *self, struct layout *layout, const struct settings 
     *self = (struct member){
         .settings = *settings,
         .max_backends = settings->max_backends,
-        .slot_count = settings->max_backends + settings->io_workers + 5 + MAX_DEPUTIES,
+        .slot_count = settings->max_backends + MAX_OWN_SLOTS,
         .log_fd = -1,
     };
+    memset(&self->own, UINT8_MAX, sizeof self->own);
+    self->own.page_size = settings->page_size;
+    self->in_force = layout_region(layout, 1, sizeof *self->in_force);
     self->roster = layout_region(layout, 1, sizeof *self->roster);
     self->slots = layout_region(layout, self->slot_count, sizeof *self->slots);
     self->waits = layout_region(layout, self->slot_count, sizeof *self->waits);
@@ -46,6 +50,7 @@ member_prepare_slot(struct member *self, uint32_t slot, enum role role, pid_t pi
     word_store(&entry->pid, (AO_t) pid);
     word_add(&entry->serial, 1);
     word_store(&entry->role, role);
+    word_raise(&self->roster->slots_end, slot + 1);
     if (slot < self->max_backends) {
         word_raise(&self->roster->slots_used, slot + 1);
         word_add(&self->roster->backends, 1);
@@ -88,6 +93,16 @@ member_worker_role(const struct member *self, uint32_t slot)
     if (slot > member_launcher_slot(self))
         return (enum role) word_load(&self->slots[slot].role);
     return slot < writer ? ROLE_IO_WORKER : (enum role)(ROLE_BACKGROUND_WRITER + (slot - writer));
+}
+
+bool
+member_is_surplus_slot(const struct member *self, uint32_t slot)
+{
+    uint32_t wanted = (uint32_t) word_load(&self->roster->io_workers);
+
+    if (slot >= member_first_added_slot(self))
+        return self->settings.io_workers + (slot - member_first_added_slot(self)) >= wanted;
+    return slot < member_writer_slot(self) && slot >= self->max_backends + wanted;
 }
 
 uint64_t

@@ -2,8 +2,9 @@
  * member.h - the pool's processes: a slot for each in shared memory, and one process's view of them.
  *
  * Slots are numbered: backends, I/O workers, the background writer, the file worker, the checkpointer, the
- * launcher, and those that are filled only when needed: the WAL writer, and deputies for stuck workers. A
- * claim on anything shared names a slot, so that it can be undone if that process dies.
+ * launcher, and those that are filled only when needed: the WAL writer, deputies for stuck workers, and the
+ * I/O workers that a reload adds to those of the start. A claim on anything shared names a slot, so that it
+ * can be undone if that process dies.
  */
 #ifndef SHMEM_MEMBER_H
 #define SHMEM_MEMBER_H
@@ -77,6 +78,8 @@ enum {
 struct roster {
     struct lifeline gate; /* held while the pool is open: stopping and dying look the same to a backend */
     AO_t slots_used;      /* no backend ever had a slot at or above this */
+    AO_t slots_end;       /* nor any process one at or above this */
+    AO_t io_workers;      /* so many are to run. The others are to exit. */
     AO_t backends;
     AO_t processors;
     AO_t dismissed;  /* the workers are to exit */
@@ -99,10 +102,14 @@ struct member {
     int (*check_for_deadlock)(void *context); /* a backend's: called before it sleeps for a page */
     void *deadlock_context;
     bool gives_way; /* it has lost a deadlock, and must not take its locks back before the winner wakes */
-    bool is_heir;   /* this worker has taken over from a dead launcher */
-    struct settings settings; /* a backend may change some of its own */
-    int log_fd;               /* -1 in a backend: the library does not print */
-    int log_dir_fd;           /* where LOG_NAME is */
+    bool wait_has_timeout; /* its last wait for a lock began under a lock_timeout, which may since be reloaded
+                            */
+    bool is_heir;          /* this worker has taken over from a dead launcher */
+    struct settings settings;  /* as at the start. For one that can be reloaded, use member_setting(). */
+    struct settings *in_force; /* shared: the launcher stores each by itself */
+    struct settings own;       /* from pp_set; the rest are NOT_SET */
+    int log_fd;                /* -1 in a backend: the library does not print */
+    int log_dir_fd;            /* where LOG_NAME is */
     bool log_to_stderr;
 
     /* See bell.h. */
@@ -114,6 +121,14 @@ struct member {
     bool defers_interrupts;              /* the present wait must be seen through */
 };
 
+#define NOT_SET UINT32_MAX
+
+/* The value in force at this instant. Two reads may differ. */
+#define member_setting(self, name) AO_int_load(&(self)->in_force->name)
+/* The same for one that pp_set can change. */
+#define member_own_setting(self, name)                                                                       \
+    ((self)->own.name != NOT_SET ? (self)->own.name : member_setting(self, name))
+
 void member_layout(struct member *self, struct layout *layout, const struct settings *settings);
 void member_join(struct member *self, uint32_t slot);
 
@@ -123,6 +138,8 @@ void member_free_slot(struct member *self, uint32_t slot);
 
 const char *member_role_name(enum role role);
 enum role member_worker_role(const struct member *self, uint32_t slot);
+/* Is it for an I/O worker, and past the number that are to run? */
+bool member_is_surplus_slot(const struct member *self, uint32_t slot);
 uint64_t member_total(const struct member *self, enum counter counter);
 
 /* 0, or -ESHUTDOWN with a message once this process should give up whatever it waits for. */
@@ -142,37 +159,50 @@ member_fail_closed(const struct member *self)
 static inline uint32_t
 member_writer_slot(const struct member *self)
 {
-    return self->slot_count - MAX_DEPUTIES - 5;
+    return self->max_backends + self->settings.io_workers;
 }
 
 static inline uint32_t
 member_file_worker_slot(const struct member *self)
 {
-    return self->slot_count - MAX_DEPUTIES - 4;
+    return member_writer_slot(self) + 1;
 }
 
 static inline uint32_t
 member_checkpointer_slot(const struct member *self)
 {
-    return self->slot_count - MAX_DEPUTIES - 3;
+    return member_writer_slot(self) + 2;
 }
 
 static inline uint32_t
 member_launcher_slot(const struct member *self)
 {
-    return self->slot_count - MAX_DEPUTIES - 2;
+    return member_writer_slot(self) + 3;
 }
 
 static inline uint32_t
 member_wal_writer_slot(const struct member *self)
 {
-    return self->slot_count - MAX_DEPUTIES - 1;
+    return member_writer_slot(self) + 4;
+}
+
+static inline uint32_t
+member_first_added_slot(const struct member *self)
+{
+    return member_wal_writer_slot(self) + 1 + MAX_DEPUTIES;
 }
 
 static inline bool
 member_is_deputy_slot(const struct member *self, uint32_t slot)
 {
-    return slot > member_wal_writer_slot(self);
+    return slot > member_wal_writer_slot(self) && slot < member_first_added_slot(self);
+}
+
+/* For a search that is made often: most pools never fill their last slots. */
+static inline uint32_t
+member_slots_end(const struct member *self)
+{
+    return (uint32_t) word_load(&self->roster->slots_end);
 }
 
 static inline bool

@@ -30,6 +30,7 @@ struct setting {
     uint32_t min, max;             /* of the stored number */
     uint32_t min_bytes, max_bytes; /* in their place, where the limit in pages depends on page_size */
     bool per_backend;              /* pp_set may change it */
+    bool reloads;                  /* it can change while the pool runs, and is read with member_setting() */
     const char *const *choices;    /* NULL-ended, in the order of their enum */
 };
 
@@ -47,19 +48,20 @@ static const struct setting table[] = {
     {FIELD(max_backends), KIND_COUNT, "128", .min = 1, .max = MAX_BACKENDS},
     {FIELD(max_files), KIND_COUNT, "1024", .min = 1, .max = 65536},
     {FIELD(io_method), KIND_CHOICE, "auto", .choices = io_methods},
-    {FIELD(io_workers), KIND_COUNT, "3", .min = 1, .max = MAX_IO_WORKERS},
+    {FIELD(io_workers), KIND_COUNT, "3", .min = 1, .max = MAX_IO_WORKERS, .reloads = true},
     {FIELD(io_direct), KIND_CHOICE, "off", .choices = booleans},
     {FIELD(io_combine_limit), KIND_PAGES, "128kB", .min = 1, .max_bytes = MAX_COMBINE_BYTES,
-     .per_backend = true},
-    {FIELD(effective_io_concurrency), KIND_COUNT, "32", .min = 0, .max = 1000, .per_backend = true},
-    {FIELD(io_max_concurrency), KIND_COUNT, "64", .min = 1, .max = MAX_IO_CONCURRENCY},
+     .per_backend = true, .reloads = true},
+    {FIELD(effective_io_concurrency), KIND_COUNT, "32", .min = 0, .max = 1000, .per_backend = true,
+     .reloads = true},
+    {FIELD(io_max_concurrency), KIND_COUNT, "64", .min = 1, .max = MAX_IO_CONCURRENCY, .reloads = true},
     {FIELD(segment_size), KIND_EXACT_PAGES, "1GB", .min = 1, .max = 1U << 31},
     {FIELD(edit_log_size), KIND_PAGES, "16", .min = 1, .max_bytes = 256U << 20},
-    {FIELD(checkpoint_timeout), KIND_TIME, "5min", .min = 10, .max = 24 * 60 * 60 * 1000},
-    {FIELD(lock_timeout), KIND_TIME, "0", .min = 0, .max = INT32_MAX, .per_backend = true},
-    {FIELD(idle_timeout), KIND_TIME, "0", .min = 0, .max = INT32_MAX},
-    {FIELD(wal_delay), KIND_TIME, "200ms", .min = 1, .max = 60 * 1000},
-    {FIELD(max_wal_size), KIND_PAGES, "1GB", .min_bytes = 1 << 20, .max = 1U << 28},
+    {FIELD(checkpoint_timeout), KIND_TIME, "5min", .min = 10, .max = 24 * 60 * 60 * 1000, .reloads = true},
+    {FIELD(lock_timeout), KIND_TIME, "0", .min = 0, .max = INT32_MAX, .per_backend = true, .reloads = true},
+    {FIELD(idle_timeout), KIND_TIME, "0", .min = 0, .max = INT32_MAX, .reloads = true},
+    {FIELD(wal_delay), KIND_TIME, "200ms", .min = 1, .max = 60 * 1000, .reloads = true},
+    {FIELD(max_wal_size), KIND_PAGES, "1GB", .min_bytes = 1 << 20, .max = 1U << 28, .reloads = true},
     {FIELD(wal_buffer_size), KIND_PAGES, "512kB", .min = 1, .max_bytes = 64 << 20},
     {FIELD(huge_pages), KIND_CHOICE, "try", .choices = huge_page_modes},
     {FIELD(shared_memory_type), KIND_CHOICE, "auto", .choices = memory_types},
@@ -71,6 +73,7 @@ enum {
 };
 
 static_assert(sizeof(struct settings) == SETTING_COUNT * sizeof(uint32_t), "a field is not in the table");
+static_assert((int) SETTING_COUNT <= (int) MOST_SETTINGS, "a set of settings is one word");
 static_assert((int) SETTING_TEXT_BYTES == (int) QUANTITY_TEXT_BYTES, "settings_show() formats in place");
 
 /* ---- Names ---- */
@@ -98,9 +101,8 @@ edit_distance(const char *typed, const char *known)
     return row[length];
 }
 
-/* The setting's index in the table, or -EINVAL. */
-static int
-find_setting(const char *name)
+int
+settings_find(const char *name)
 {
     const struct setting *nearest = table;
 
@@ -226,7 +228,7 @@ static int
 remember(void *arg, const struct conf_entry *entry)
 {
     struct conf_entry *given = arg;
-    int index = find_setting(entry->name);
+    int index = settings_find(entry->name);
 
     if (index < 0)
         return index;
@@ -234,15 +236,21 @@ remember(void *arg, const struct conf_entry *entry)
     return 0;
 }
 
+static const char *
+default_of(const struct setting *setting, const struct settings_sources *sources)
+{
+    return sources->on_demand && setting->offset == offsetof(struct settings, idle_timeout)
+               ? "10s"
+               : setting->initial;
+}
+
 int
-settings_gather(struct settings *settings, const struct settings_sources *sources)
+settings_gather(struct settings *settings, struct settings_origins *origins,
+                const struct settings_sources *sources)
 {
     const char *const *overrides = sources->overrides;
     const char *dir = sources->dir;
     struct conf_entry given[SETTING_COUNT] = {0};
-
-    if (sources->on_demand)
-        remember(given, &(struct conf_entry){"idle_timeout", "10s", 0});
 
     int status = sources->dir_fd == -1 ? 0 : conf_read_file(sources->dir_fd, dir, remember, given);
 
@@ -256,7 +264,12 @@ settings_gather(struct settings *settings, const struct settings_sources *source
 
     *settings = (struct settings){.page_size = MIN_PAGE_BYTES};
     for (size_t i = 0; status == 0 && i < SETTING_COUNT; i++) {
-        status = assign(settings, &table[i], *given[i].name ? given[i].value : table[i].initial);
+        bool is_given = *given[i].name;
+
+        origins->of[i] = !is_given ? ORIGIN_DEFAULT : given[i].line ? given[i].line : ORIGIN_OVERRIDE;
+        status = assign(settings, &table[i], is_given ? given[i].value : default_of(&table[i], sources));
+        if (sources->page_size)
+            settings->page_size = sources->page_size;
         if (status < 0)
             conf_blame_line(dir, given[i].line);
     }
@@ -266,19 +279,20 @@ settings_gather(struct settings *settings, const struct settings_sources *source
 int
 settings_load(struct settings *settings, int dir_fd, const char *dir, const char *const overrides[])
 {
-    return settings_gather(settings, &(struct settings_sources){false, dir_fd, dir, overrides});
+    return settings_gather(settings, &(struct settings_origins){0},
+                           &(struct settings_sources){false, dir_fd, dir, overrides, 0});
 }
 
 int
 settings_set_for_backend(struct settings *settings, const char *name, const char *value)
 {
-    int index = find_setting(name);
+    int index = settings_find(name);
 
     if (index < 0)
         return index;
     if (!table[index].per_backend)
-        return fail(EINVAL, "%s is fixed when the pool starts, and cannot be set for one backend",
-                    table[index].name);
+        return fail(EINVAL, "%s is %s, and cannot be set for one backend", table[index].name,
+                    table[index].reloads ? "the whole pool's" : "fixed when the pool starts");
     return assign(settings, &table[index], value);
 }
 
@@ -296,6 +310,55 @@ settings_show(const struct settings *settings, size_t index, char value[SETTING_
     else
         format_number(value, setting, settings->page_size, number);
     return setting->name;
+}
+
+const char *
+settings_show_wanted(const struct settings *wanted, const struct settings *in_force, size_t index,
+                     char value[SETTING_TEXT_BYTES])
+{
+    struct settings both = *in_force;
+
+    settings_copy(&both, wanted, index);
+    return settings_show(&both, index, value);
+}
+
+size_t
+settings_count(void)
+{
+    return SETTING_COUNT;
+}
+
+bool
+settings_can_reload(size_t index)
+{
+    return table[index].reloads;
+}
+
+/* Where the next field begins. */
+static size_t
+end_of(size_t index)
+{
+    size_t end = sizeof(struct settings);
+
+    for (size_t i = 0; i < SETTING_COUNT; i++)
+        if (table[i].offset > table[index].offset)
+            end = MIN(end, table[i].offset);
+    return end;
+}
+
+bool
+settings_differ(const struct settings *one, const struct settings *other, size_t index)
+{
+    size_t offset = table[index].offset;
+
+    return memcmp((const char *) one + offset, (const char *) other + offset, end_of(index) - offset) != 0;
+}
+
+void
+settings_copy(struct settings *to, const struct settings *from, size_t index)
+{
+    for (size_t at = table[index].offset; at < end_of(index); at += sizeof(unsigned))
+        AO_int_store((unsigned *) ((char *) to + at), *(const unsigned *) ((const char *) from + at));
 }
 
 const char *

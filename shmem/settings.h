@@ -2,6 +2,8 @@
 #ifndef SHMEM_SETTINGS_H
 #define SHMEM_SETTINGS_H
 
+#include "shmem/atomic.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -71,9 +73,31 @@ struct settings_sources {
     int dir_fd;
     const char *dir;
     const char *const *overrides;
+    uint32_t page_size; /* if not 0, it replaces whatever they say */
 };
 
-int settings_gather(struct settings *settings, const struct settings_sources *sources);
+enum {
+    MOST_SETTINGS = 64
+};
+
+/* Any other origin is a line of pinpool.conf. */
+#define ORIGIN_DEFAULT 0
+#define ORIGIN_OVERRIDE UINT32_MAX
+
+struct settings_origins {
+    uint32_t of[MOST_SETTINGS]; /* by index */
+};
+
+/* What the launcher has to say of the values in force. It alone writes this, for `pinpool settings`. */
+struct settings_report {
+    struct settings_origins origins;
+    AO_t pending; /* a bit for each index at which the last reload read a value that is not in force */
+    struct settings wanted;
+    struct settings_origins wanted_origins;
+};
+
+int settings_gather(struct settings *settings, struct settings_origins *origins,
+                    const struct settings_sources *sources);
 
 /* Changes io_combine_limit, effective_io_concurrency or lock_timeout. A failure changes nothing. */
 int settings_set_for_backend(struct settings *settings, const char *name, const char *value);
@@ -84,6 +108,18 @@ enum {
 
 /* The name of the setting at `index`, and its value in normal form ("128MB"). NULL past the last. */
 const char *settings_show(const struct settings *settings, size_t index, char value[SETTING_TEXT_BYTES]);
+
+/* The same for one of `wanted`, whose sizes count the pages of `in_force`. */
+const char *settings_show_wanted(const struct settings *wanted, const struct settings *in_force, size_t index,
+                                 char value[SETTING_TEXT_BYTES]);
+
+size_t settings_count(void);
+/* The setting's index, or -EINVAL. */
+int settings_find(const char *name);
+bool settings_can_reload(size_t index);
+bool settings_differ(const struct settings *one, const struct settings *other, size_t index);
+/* A number is stored whole, so others may be reading `to`. */
+void settings_copy(struct settings *to, const struct settings *from, size_t index);
 
 const char *settings_io_method_name(enum io_method method);
 

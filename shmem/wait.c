@@ -194,7 +194,7 @@ wake_all(const struct member *self, wait_key key)
 
     for (uint32_t slot = 0; slot < backends; slot++)
         wake_slot(self, slot, key);
-    for (uint32_t slot = self->max_backends; slot < self->slot_count; slot++)
+    for (uint32_t slot = self->max_backends; slot < member_slots_end(self); slot++)
         wake_slot(self, slot, key);
     bell_ring_listeners(self, key);
 }

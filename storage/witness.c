@@ -28,8 +28,9 @@ witness_can_be_asked(const struct storage *self, uint32_t slot)
 }
 
 /*
- * The heir was forked before a deputy's sockets were made, and may have to ask its witness. The launcher
- * never syncs, so its own sockets serve as a shelf, where the receiving end of each deputy's waits for that.
+ * The heir was forked before the sockets of a deputy or an added worker were made, and may have to ask its
+ * witness. The launcher never syncs, so its own sockets serve as a shelf, where the receiving end of each
+ * pair waits for that.
  */
 static void
 shelve(const struct storage *self, uint32_t slot)
@@ -46,7 +47,7 @@ copy_from_shelf(const struct storage *self)
     int fds[MESSAGE_FDS];
     uint32_t slot;
 
-    for (int i = 0; i < MAX_DEPUTIES && message_receive(shelf, &slot, sizeof slot, fds, 0) == sizeof slot;
+    for (int i = 0; i < MAX_OWN_SLOTS && message_receive(shelf, &slot, sizeof slot, fds, 0) == sizeof slot;
          i++) {
         if (witness_can_be_asked(self, slot))
             descriptor_close(&fds[0]);
@@ -63,7 +64,7 @@ witness_open_sockets_of(struct storage *self, uint32_t slot)
         return 0;
     if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, sockets_of(self, slot)) != 0)
         return fail_errno("cannot make the workers' sockets");
-    if (member_is_deputy_slot(self->member, slot))
+    if (slot > member_launcher_slot(self->member))
         shelve(self, slot);
     return 0;
 }

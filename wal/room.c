@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     LARGEST_RESERVATION = 64 << 10,
@@ -25,14 +26,13 @@ enum {
 static uint64_t
 most_bytes(const struct wal *self)
 {
-    return (uint64_t) self->member->settings.max_wal_size * self->page_bytes;
+    return (uint64_t) member_setting(self->member, max_wal_size) * self->page_bytes;
 }
 
 /* These two count the header's block. */
 static uint64_t
-largest_file(const struct wal *self)
+largest_file(uint64_t most)
 {
-    uint64_t most = most_bytes(self);
     uint64_t bytes = min_u64(most / FEWEST_FILES, max_u64(USUAL_FILE_BYTES, most / MOST_FILES_IN_LOG));
 
     return bytes / WAL_BLOCK_BYTES * WAL_BLOCK_BYTES;
@@ -41,16 +41,18 @@ largest_file(const struct wal *self)
 static uint64_t
 next_file(const struct wal *self)
 {
-    return min_u64(largest_file(self), max_u64(FIRST_FILE_BYTES, word_load(&self->state->allocated) / 2 /
-                                                                     WAL_BLOCK_BYTES * WAL_BLOCK_BYTES));
+    return min_u64(largest_file(most_bytes(self)),
+                   max_u64(FIRST_FILE_BYTES,
+                           word_load(&self->state->allocated) / 2 / WAL_BLOCK_BYTES * WAL_BLOCK_BYTES));
 }
 
 /* One file is partly behind the checkpoint, one may not fit, and one makes up for the small ones' headers. */
 static uint64_t
 largest_commit(const struct wal *self)
 {
-    return (most_bytes(self) / largest_file(self) - 3) * (largest_file(self) - WAL_BLOCK_BYTES) -
-           WAL_MARGIN_BYTES;
+    uint64_t most = most_bytes(self);
+
+    return (most / largest_file(most) - 3) * (largest_file(most) - WAL_BLOCK_BYTES) - WAL_MARGIN_BYTES;
 }
 
 static uint64_t
@@ -121,7 +123,10 @@ report_setback(const struct wal_state *state)
                 state->setback.message);
 }
 
-/* Fails only if a try at making room does so meanwhile. The next commit will have another made. */
+/*
+ * Fails only if a try at making room does so meanwhile. The next commit will have another made. It also ends
+ * if a reload lowers the bound so far that the room can never come.
+ */
 static int
 await_room(struct wal *self, uint64_t need)
 {
@@ -130,9 +135,10 @@ await_room(struct wal *self, uint64_t need)
     struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_LOG_ROOM, 0), NO_DEADLINE);
     int status = 0;
 
-    while (status == 0 && projected_end(state) + WAL_MARGIN_BYTES + need +
-                                  (waiting_need(state) > need ? waiting_need(state) : 0) >
-                              word_load(&state->allocated)) {
+    while (status == 0 && need <= largest_commit(self) &&
+           projected_end(state) + WAL_MARGIN_BYTES + need +
+                   (waiting_need(state) > need ? waiting_need(state) : 0) >
+               word_load(&state->allocated)) {
         show_need(self, need);
         waiter.spins_left = 0;
         waiter.look_again_at = clock_after_ms(LOOK_AGAIN_MS);
@@ -264,8 +270,9 @@ add_file(struct wal *self, const struct log_files *list, bool past_the_bound)
     uint64_t total = next_file(self);
     int status = 0;
 
+    /* A file from the time of a higher bound counts as one of today's, or it alone could fill the log. */
     for (size_t i = 0; i < list->count; i++)
-        total += WAL_BLOCK_BYTES + list->files[i].bytes;
+        total += min_u64(WAL_BLOCK_BYTES + list->files[i].bytes, largest_file(most_bytes(self)));
     if (file.position <= word_load(&state->allocated)) {
         bool may_grow = total <= most_bytes(self);
         const struct log_file *spare =
@@ -301,17 +308,60 @@ checkpoint_would_help(const struct wal *self, const struct log_files *list)
            log_file_end(list->files) <= word_load(&state->ends[word_load(&state->durable) & 1]);
 }
 
+static bool
+needs_trimming(const struct wal *self)
+{
+    const struct wal_state *state = self->state;
+
+    return word_load(&state->fitted_to) != most_bytes(self) ||
+           word_load(&state->surplus_until) - 1 < word_load(&state->first_position);
+}
+
+static bool
+needs_errand(const struct wal *self)
+{
+    return word_load(&self->state->allocated) < goal(self) || needs_trimming(self);
+}
+
+/* Removes old files for as long as the log is over its bound, as it can be after a reload. */
+static void
+trim(struct wal *self, struct log_files list)
+{
+    char name[LOG_FILE_NAME_BYTES];
+    uint64_t most = most_bytes(self);
+    uint64_t first_position = word_load(&self->state->first_position);
+    uint64_t total = 0;
+
+    for (size_t i = 0; i < list.count; i++)
+        total += WAL_BLOCK_BYTES + list.files[i].bytes;
+    for (; total > most && list.count > 1 && may_reuse(self, list.files, false); list.files++, list.count--) {
+        if (unlinkat(wal_dir_fd(self), log_file_name(name, list.files->position), 0) != 0)
+            member_log(self->member, "cannot remove %s: %m", name);
+        total -= WAL_BLOCK_BYTES + list.files->bytes;
+    }
+
+    bool is_over = total > most && list.count > 0;
+
+    word_store(&self->state->surplus_until,
+               is_over ? max_u64(log_file_end(list.files), first_position + 1) : 0);
+    word_store(&self->state->fitted_to, most);
+    if (is_over && checkpoint_would_help(self, &list))
+        room_ask_for_checkpoint(self, WAL_HURRIED_CHECKPOINT);
+}
+
 int
 room_make(struct wal *self)
 {
     struct wal_state *state = self->state;
     int status = 0;
 
-    while (status == 0 && word_load(&state->allocated) < goal(self) && !word_load(&state->closed) &&
+    while (status == 0 && needs_errand(self) && !word_load(&state->closed) &&
            (status = wal_check(self)) == 0) {
         struct log_files list;
 
-        if ((status = log_files_list(wal_dir_fd(self), &list)) == 0)
+        if ((status = log_files_list(wal_dir_fd(self), &list)) == 0 && needs_trimming(self))
+            trim(self, list);
+        else if (status == 0 && word_load(&state->allocated) < goal(self))
             status = add_file(self, &list, word_load(&state->allocated) <= word_load(&state->insisted));
         if (status != 0) {
             word_store(&state->make_room_from,
@@ -363,7 +413,7 @@ room_look_ahead(struct wal *self)
     if (used >= ROOM_USED_TO_BEGIN)
         room_ask_for_checkpoint(self,
                                 used >= ROOM_USED_TO_HURRY ? WAL_HURRIED_CHECKPOINT : WAL_PACED_CHECKPOINT);
-    if (word_load(&state->allocated) < goal(self) && clock_now() >= word_load(&state->make_room_from))
+    if (needs_errand(self) && clock_now() >= word_load(&state->make_room_from))
         start_errand(self);
 }
 

@@ -77,6 +77,8 @@ struct wal_state {
     /* Any worker's. */
     AO_t urgency;        /* enum wal_urgency */
     AO_t make_room_from; /* a time before which another try would be in vain */
+    AO_t fitted_to;      /* the bound that the files were last held against */
+    AO_t surplus_until;  /* if they were over it, the end of the oldest; or 0 */
     AO_t insisted;       /* the writer needs the log to reach past this, whatever the bound */
     AO_t setbacks;       /* counts the failures to make room */
     struct wal_error setback, failure;

@@ -40,12 +40,20 @@ is_requested(const struct checkpoint_board *board)
     return word_load(&board->requested) != word_load(&board->done);
 }
 
+static uint64_t
+next_timed(const struct bufmgr *self, uint64_t last)
+{
+    return last + member_setting(self->member, checkpoint_timeout) * NS_PER_MS;
+}
+
 /*
+ * With `last`, the deadline is checkpoint_timeout after that, whatever a reload makes of it meanwhile.
  * Returns early for a request, or once the log needs a checkpoint so urgently. Minds the ring meanwhile,
  * where a predecessor may have left writes.
  */
 static int
-rest_until(struct bufmgr *self, const struct checkpoint_board *board, uint64_t deadline, AO_t urgency)
+rest_until(struct bufmgr *self, const struct checkpoint_board *board, uint64_t deadline, uint64_t last,
+           AO_t urgency)
 {
     struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_TIMER, 0), deadline);
     int status = 0;
@@ -54,6 +62,8 @@ rest_until(struct bufmgr *self, const struct checkpoint_board *board, uint64_t d
     stall_end(self->storage);
     while (status == 0 && !is_requested(board) && word_load(&self->wal->state->urgency) < urgency) {
         descriptors_close_stale(self->storage);
+        if (last)
+            waiter.deadline = next_timed(self, last);
         status = wait_step(&waiter, NULL, 0);
     }
     wait_end(&waiter);
@@ -71,7 +81,7 @@ pause_after_slice(struct bufmgr *self, struct pace *pace)
     if (!pace->pause_ns || (word_load(&self->wal->state->lock.word) & LOCK_SLEEPERS) ||
         (pace->of_log && share_used > pace->pages_done * (ROOM_USED_TO_HURRY - ROOM_USED_TO_BEGIN)))
         return 0;
-    return rest_until(self, pace->board, clock_now() + pace->pause_ns,
+    return rest_until(self, pace->board, clock_now() + pace->pause_ns, 0,
                       pace->of_log ? WAL_HURRIED_CHECKPOINT : WAL_PACED_CHECKPOINT);
 }
 
@@ -288,7 +298,7 @@ serve_request(struct bufmgr *self, struct checkpoint_board *board)
 static struct pace
 gentle_pace(const struct bufmgr *self, const struct checkpoint_board *board)
 {
-    uint64_t spread_ns = self->member->settings.checkpoint_timeout * NS_PER_MS / 2;
+    uint64_t spread_ns = member_setting(self->member, checkpoint_timeout) * NS_PER_MS / 2;
     uint64_t dirty = 0;
 
     for (buffer_id buffer = 0; buffer < self->buffers; buffer++)
@@ -323,15 +333,15 @@ serve_log(struct bufmgr *self, const struct checkpoint_board *board)
 void
 checkpointer_run(struct bufmgr *self, struct checkpoint_board *board)
 {
-    uint64_t next = clock_after_ms(self->member->settings.checkpoint_timeout);
+    uint64_t last = clock_now();
     int last_status = 0;
 
-    while (rest_until(self, board, next, WAL_PACED_CHECKPOINT) == 0 &&
+    while (rest_until(self, board, NO_DEADLINE, last, WAL_PACED_CHECKPOINT) == 0 &&
            member_check_cancel(self->member) == 0) {
-        bool for_log = !is_requested(board) && clock_now() < next;
+        bool for_log = !is_requested(board) && clock_now() < next_timed(self, last);
 
         if (!for_log)
-            next = clock_after_ms(self->member->settings.checkpoint_timeout);
+            last = clock_now();
 
         int status = for_log               ? serve_log(self, board)
                      : is_requested(board) ? serve_request(self, board)
@@ -341,7 +351,7 @@ checkpointer_run(struct bufmgr *self, struct checkpoint_board *board)
             member_log(self->member, "checkpoint failed: %s", error_message());
         last_status = status;
         if (status < 0 && for_log) /* the log will ask again at once */
-            rest_until(self, board, clock_after_ms(RETRY_PAUSE_MS), WAL_HURRIED_CHECKPOINT + 1);
+            rest_until(self, board, clock_after_ms(RETRY_PAUSE_MS), 0, WAL_HURRIED_CHECKPOINT + 1);
     }
 }
 
@@ -361,7 +371,7 @@ checkpointer_stand_in(struct bufmgr *self, struct checkpoint_board *board)
                 continue;
         }
         seen = word_load(&board->requested);
-        next = clock_after_ms(self->member->settings.checkpoint_timeout);
+        next = next_timed(self, clock_now());
         stall_begin(self->storage, task_on_path(OP_CHECKPOINT, ""));
         if (checkpoint(self, (struct pace){.avoids_stalls = true}, false) < 0)
             member_log(self->member, "checkpoint failed: %s", error_message());

@@ -25,7 +25,7 @@ struct schedule {
 static uint64_t
 longest_delay(const struct wal *self)
 {
-    return self->member->settings.wal_delay * NS_PER_MS / 2;
+    return member_setting(self->member, wal_delay) * NS_PER_MS / 2;
 }
 
 static bool

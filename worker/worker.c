@@ -26,6 +26,12 @@ is_deputy(const struct bufmgr *self)
 }
 
 static bool
+is_surplus(const struct bufmgr *self)
+{
+    return member_is_surplus_slot(self->member, self->member->slot);
+}
+
+static bool
 keeps_locks(const struct bufmgr *self)
 {
     return self->member->slot == member_file_worker_slot(self->member);
@@ -68,7 +74,7 @@ idle(struct bufmgr *self, uint64_t deadline)
     struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_WORK, 0), deadline);
 
     wait_step(&waiter, NULL, 0);
-    if (!aio_has_work(self->aio) && !has_writing(self) && !has_tidying(self))
+    if (!aio_has_work(self->aio) && !has_writing(self) && !has_tidying(self) && !is_surplus(self))
         wait_step(&waiter, NULL, 0);
     wait_end(&waiter);
 }
@@ -103,6 +109,10 @@ serve(struct bufmgr *self)
     uint64_t next_sweep = keeps_locks(self) ? clock_after_ms(SWEEP_INTERVAL_MS) : NO_DEADLINE;
 
     while (member_check_cancel(self->member) == 0) {
+        if (is_surplus(self)) {
+            aio_retire(self->aio);
+            return;
+        }
         serve_once(self, &writer, next_sweep);
         if (keeps_locks(self) && clock_now() >= next_sweep) {
             sweep(self);

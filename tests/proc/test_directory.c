@@ -65,7 +65,10 @@ START_TEST(an_order_that_names_no_directory_is_obeyed)
     pid_t launcher = pool_start(POOL);
     struct sockaddr_un address = {AF_UNIX, SOCKET_NAME};
     const uint32_t as_first_released[] = {1, 3};
-    struct reply_message reply;
+    struct {
+        int32_t status;
+        char rest[1540];
+    } reply;
     int fd = socket(AF_UNIX, SOCK_SEQPACKET, 0);
 
     ck_assert_int_eq(connect(fd, (struct sockaddr *) &address, sizeof address), 0);
