@@ -114,7 +114,7 @@ await_logged_size(const char *function, const pp_file *file)
 {
     int status = file ? entry_check(file->bufmgr) : fail_null(function);
 
-    if (status < 0 || !word_load(&file->entry->is_bound))
+    if (status < 0 || word_load(&file->entry->binding) == FILE_UNBOUND)
         return status;
     file->bufmgr->member->defers_interrupts = true; /* the caller must hear of what has been done */
     status = wal_await(file->bufmgr->wal, wal_mark(file->bufmgr->wal));

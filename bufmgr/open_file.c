@@ -69,7 +69,7 @@ is_ready_to_write(const struct pp_file *file)
 {
     return agrees_on_logging(file) &&
            (!(file->flags & PP_LOGGED) ||
-            (word_load(&file->entry->is_bound) && word_load(&file->bufmgr->wal->own->has_ring)));
+            (word_load(&file->entry->binding) == FILE_BOUND && word_load(&file->bufmgr->wal->own->has_ring)));
 }
 
 /* The worker that changes a file's logging claims it and then looks for writers. We do it the other way

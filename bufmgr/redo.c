@@ -36,7 +36,7 @@ redo_prepare_slowly(struct pp_file *file, buffer_id buffer)
 {
     struct bufmgr *self = file->bufmgr;
     struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
-    int status = likely(word_load(&file->entry->is_bound)) ? 0 : bind_again(file);
+    int status = likely(word_load(&file->entry->binding) == FILE_BOUND) ? 0 : bind_again(file);
 
     if (unlikely(word_load(&descriptor->state) & BUFFER_LENT) && status == 0 &&
         (status = wal_await(self->wal, wal_mark_of_stamp(self->wal, AO_load(&descriptor->stamp)))) == 0)

@@ -65,6 +65,13 @@ enum write_lock_state {
     WRITE_LOCK_HELD,
 };
 
+/* Does the log know a file by the number of its entry? See worker/logging.h. */
+enum binding {
+    FILE_UNBOUND,
+    FILE_BOUND,
+    FILE_UNBINDING
+};
+
 struct file_entry {
     /* Read on every hit. */
     alignas(CACHE_LINE) AO_t operation; /* the claim: see aio/claim.h */
@@ -94,7 +101,7 @@ struct file_entry {
 
     /* Under the claim: see worker/logging.h. */
     AO_t is_logged; /* its writers have PP_LOGGED */
-    AO_t is_bound;  /* the log knows it by the number of this entry */
+    AO_t binding;   /* enum binding */
 
     AO_t orphanings; /* such a file has lost an opener, and its locks with it: write it out before they do */
     AO_t never_synced; /* an earlier writer may have left anything in the kernel's cache */

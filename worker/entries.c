@@ -135,7 +135,8 @@ struct choice {
 
 /*
  * Best is the one that was opened longest ago, among those that need no sync; worst, one that a worker is
- * stuck on. One whose sync has failed must be remembered, and is no candidate.
+ * stuck on. One whose sync has failed must be remembered, and is no candidate. Nor can a file leave a log
+ * that has failed.
  */
 static void
 consider(const struct bufmgr *self, struct choice *choice, file_id file)
@@ -145,6 +146,7 @@ consider(const struct bufmgr *self, struct choice *choice, file_id file)
     uint64_t rank = word_load(&entry->last_opened) | (uint64_t) stall_has_file(storage, file) << 63;
 
     if (sync_has_failed(storage, file) ||
+        (logging_is_bound(self, file) && word_load(&self->wal->state->has_failed)) ||
         (choice->locked_only && word_load(&entry->write_lock) != WRITE_LOCK_HELD))
         return;
     choice->candidates++;

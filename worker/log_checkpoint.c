@@ -97,6 +97,10 @@ log_checkpoint_list(struct bufmgr *self, struct log_checkpoint *checkpoint)
 
         struct wal_file binding = *wal_binding(self->wal, file);
 
+        /* A rename or a new binding is changing it. Its record gives recovery the name, but ours must be
+         * sound. */
+        if (!binding.path[0] || strnlen(binding.path, sizeof binding.path) > LONGEST_PATH)
+            path_of_segment(binding.path, "?", 0);
         binding.synced_bytes = word_load(&storage->files[file].disk_bytes);
 
         struct wal_record record = {WAL_BIND, .number = (uint16_t) file, wal_file_length(&binding),

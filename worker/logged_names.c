@@ -57,28 +57,9 @@ secure_rename(struct storage *storage, const struct call *call, const struct wal
     return sync_directories(storage, call->paths[1]);
 }
 
-int
-logged_names_decide(struct bufmgr *self, struct call *call, const struct file_facts *source,
-                    const struct file_facts *target)
-{
-    struct wal_names names = {
-        .subject = party_of(self, call->paths[0], source, call->subject),
-        .victim = party_of(self, call->paths[is_rename(call)], target, call->victim),
-        .is_segmented = (call->flags & PP_SEGMENTED) != 0,
-    };
-
-    memcpy(call->notes, &names, NOTES_BYTES);
-    if (!concerns_the_log(&names))
-        return 0;
-
-    int status = logging_enter(self, call);
-
-    return status < 0 || !is_rename(call) ? status : secure_rename(self->storage, call, &names);
-}
-
 /* Returns the record's length, or 0 if there is to be none. */
 static int
-recall(const struct bufmgr *self, const struct call *call, struct wal_names *names)
+fill_in_names(const struct bufmgr *self, const struct call *call, struct wal_names *names)
 {
     char paths[2][PATH_BYTES];
     int status = 0;
@@ -89,6 +70,42 @@ recall(const struct bufmgr *self, const struct call *call, struct wal_names *nam
     for (int i = 0; status == 0 && i <= is_rename(call); i++)
         status = path_resolve(self->storage->dir_fd, call->paths[i], false, paths[i]);
     return status < 0 ? status : (int) wal_set_paths(names, paths[0], is_rename(call) ? paths[1] : NULL);
+}
+
+int
+logged_names_decide(struct bufmgr *self, struct call *call, const struct file_facts *source,
+                    const struct file_facts *target)
+{
+    int status = logging_finish_unbinding(self, call, call->subject);
+
+    if (status < 0 || (status = logging_finish_unbinding(self, call, call->victim)) < 0)
+        return status;
+
+    struct wal_names names = {
+        .subject = party_of(self, call->paths[0], source, call->subject),
+        .victim = party_of(self, call->paths[is_rename(call)], target, call->victim),
+        .is_segmented = (call->flags & PP_SEGMENTED) != 0,
+    };
+
+    memcpy(call->notes, &names, NOTES_BYTES);
+    if ((status = fill_in_names(self, call, &names)) <= 0 || (status = logging_enter(self, call)) < 0)
+        return status;
+    return is_rename(call) ? secure_rename(self->storage, call, &names) : 0;
+}
+
+/*
+ * Once the call has decided, the log may hold its intent. Recovery would carry out one that has no outcome,
+ * on whichever files had those names by then. So if we cannot name them in an outcome, nothing more may be
+ * logged.
+ */
+static int
+recall(const struct bufmgr *self, const struct call *call, struct wal_names *names)
+{
+    int length = fill_in_names(self, call, names);
+
+    if (length < 0)
+        wal_fail(self->wal, length);
+    return length;
 }
 
 static int
@@ -141,7 +158,7 @@ note_done(struct bufmgr *self, const struct call *call, enum wal_kind kind, cons
     if (names->subject.part == WAL_BOUND_PART)
         path_of_segment(wal_binding(self->wal, names->subject.number)->path, to, 0);
     if (names->victim.part == WAL_BOUND_PART)
-        word_store(&storage->files[names->victim.number].is_bound, false);
+        word_store(&storage->files[names->victim.number].binding, FILE_UNBOUND);
     return status;
 }
 
@@ -178,7 +195,8 @@ logged_names_follow_move(struct bufmgr *self, struct call *call, file_id file, c
     int status = path_resolve(storage->dir_fd, path, !binding->segment_bytes, resolved);
 
     if (status < 0 || (status = logging_enter(self, call)) < 0 ||
-        (status = call_claim(self->aio, call, file)) < 0 || !logging_is_bound(self, file))
+        (status = call_claim(self->aio, call, file)) < 0 ||
+        (status = logging_finish_unbinding(self, call, file)) < 0 || !logging_is_bound(self, file))
         return status;
     return note_done(self, call, WAL_RENAME, &names, (int) wal_set_paths(&names, binding->path, resolved));
 }

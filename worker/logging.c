@@ -91,11 +91,15 @@ bind(struct bufmgr *self, file_id file)
 {
     struct file_entry *entry = &self->storage->files[file];
     struct wal_file described;
-    int status;
+
+    if (word_load(&entry->binding) == FILE_BOUND)
+        return 0;
+
+    int status = logging_is_bound(self, file) ? logging_unbind(self, file) : 0;
 
     word_store(&entry->never_synced, true);
-    if ((status = write_and_sync(self, file)) < 0 || (status = describe(self, file, &described)) < 0 ||
-        (status = check_is_users(described.path)) < 0 ||
+    if (status < 0 || (status = write_and_sync(self, file)) < 0 ||
+        (status = describe(self, file, &described)) < 0 || (status = check_is_users(described.path)) < 0 ||
         (status = catalog_add(self->storage->dir_fd, &described)) < 0)
         return status;
     word_store(&entry->is_logged, true);
@@ -105,7 +109,7 @@ bind(struct bufmgr *self, file_id file)
                                 (struct wal_record){WAL_BIND, .number = (uint16_t) file,
                                                     wal_file_length(&described), word_load(&entry->bytes)},
                                 &described);
-    word_store(&entry->is_bound, status == 0);
+    word_store(&entry->binding, status == 0 ? FILE_BOUND : FILE_UNBOUND);
     return status;
 }
 
@@ -117,18 +121,18 @@ logging_prepare(struct bufmgr *self, struct call *call)
 
     int status = logging_enter(self, call);
 
-    return status < 0 || logging_is_bound(self, call->file) ? status : bind(self, call->file);
+    return status < 0 ? status : bind(self, call->file);
 }
 
 static int
 note_unbinding(struct bufmgr *self, file_id file, enum wal_stage stage, struct wal_file *described)
 {
-    described->changed_ns = word_load(&self->storage->files[file].outside.own_ctime_ns);
-    if (word_load(&self->wal->state->closed))
-        return 0;
-    return append_record_and_await(
-        self->wal, (struct wal_record){WAL_UNBIND, stage, (uint16_t) file, wal_file_length(described), 0},
-        described);
+    struct file_entry *entry = &self->storage->files[file];
+    struct wal_record record = {WAL_UNBIND, stage, (uint16_t) file, wal_file_length(described), 0};
+
+    described->changed_ns = word_load(&entry->outside.own_ctime_ns);
+    word_swap_if(&entry->binding, FILE_BOUND, FILE_UNBINDING);
+    return word_load(&self->wal->state->closed) ? 0 : append_record_and_await(self->wal, record, described);
 }
 
 int
@@ -137,8 +141,19 @@ logging_unbind(struct bufmgr *self, file_id file)
     struct wal_file described = *wal_binding(self->wal, file);
     int status = note_unbinding(self, file, WAL_DONE, &described);
 
-    word_store(&self->storage->files[file].is_bound, false);
+    word_store(&self->storage->files[file].binding, FILE_UNBOUND);
     return status;
+}
+
+int
+logging_finish_unbinding(struct bufmgr *self, struct call *call, file_id file)
+{
+    if (file == NO_FILE || word_load(&self->storage->files[file].binding) != FILE_UNBINDING)
+        return 0;
+
+    int status = logging_enter(self, call);
+
+    return status < 0 ? status : logging_unbind(self, file);
 }
 
 int
@@ -164,7 +179,7 @@ stop_logging(struct bufmgr *self, file_id file)
 
     if (status < 0 || (status = note_unbinding(self, file, WAL_FORGOTTEN, &described)) < 0)
         return status;
-    word_store(&entry->is_bound, false);
+    word_store(&entry->binding, FILE_UNBOUND);
     if ((status = catalog_remove(self->storage->dir_fd, described.path)) == 0)
         word_store(&entry->is_logged, false);
     return status;
@@ -190,9 +205,7 @@ run_set_logging(void *context, struct call *call)
         (wanted && (status = wal_back_ring(self->wal, aio_owner(self->aio, aio_index(call->ref)))) < 0))
         return status;
     word_store(&call->phase, PHASE_SWITCHING);
-    if (!wanted)
-        return stop_logging(self, file);
-    return logging_is_bound(self, file) ? 0 : bind(self, file);
+    return wanted ? bind(self, file) : stop_logging(self, file);
 }
 
 int

@@ -13,6 +13,10 @@
  * what it reads half changed, a record after its redo epoch puts right. It waits for calls that began before
  * that.
  *
+ * Backends are the exception: they are told before a WAL_UNBIND, since recovery would pass over a commit that
+ * came after it. If its worker dies and the call then fails, the file stays FILE_UNBINDING. It counts as
+ * bound, but before the next record that names it, it is bound afresh or its unbinding is finished.
+ *
  * All of this is under the file's claim, and can be run again after a death.
  */
 #ifndef WORKER_LOGGING_H
@@ -23,7 +27,7 @@
 static inline bool
 logging_is_bound(const struct bufmgr *self, file_id file)
 {
-    return word_load(&self->storage->files[file].is_bound);
+    return word_load(&self->storage->files[file].binding) != FILE_UNBOUND;
 }
 
 /* Before a call's first record, while it can still answer -EAGAIN. Starts the log if need be. */
@@ -35,6 +39,8 @@ bool logging_is_listed(const struct bufmgr *self, const char *path, bool follow)
 int logging_prepare(struct bufmgr *self, struct call *call);
 /* The file is bound, and is synced or gone. After an error too it is no longer bound. */
 int logging_unbind(struct bufmgr *self, file_id file);
+/* `file` may be NO_FILE. */
+int logging_finish_unbinding(struct bufmgr *self, struct call *call, file_id file);
 /* Syncs it first, if it is bound. The call holds pins off, or the file has no writers. */
 int logging_sync_and_unbind(struct bufmgr *self, struct call *call, file_id file);
 

@@ -117,13 +117,19 @@ next_look(const struct wal *self, struct schedule *schedule, uint64_t now)
     return min_u64(now + schedule->tick_ns, schedule->empty_at + longest_delay(self));
 }
 
+static bool
+may_doze(const struct wal_state *state, const struct schedule *schedule, uint64_t now)
+{
+    return word_load(&state->has_failed) ||
+           (!has_commits(state) && now > schedule->active_at + DOZE_AFTER_MS * NS_PER_MS);
+}
+
 /* We raise our flag and then look for commits. A commit shows its epoch, and then looks at the flag. */
 static void
 rest(struct wal *self, struct schedule *schedule, uint64_t now)
 {
     struct wal_state *state = self->state;
-    bool dozes = word_load(&state->has_failed) ||
-                 (!has_commits(state) && now > schedule->active_at + DOZE_AFTER_MS * NS_PER_MS);
+    bool dozes = may_doze(state, schedule, now);
     struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_COMMITS, 0),
                                       dozes ? NO_DEADLINE : next_look(self, schedule, now));
 
@@ -131,7 +137,7 @@ rest(struct wal *self, struct schedule *schedule, uint64_t now)
         word_store(&state->writer_dozes, true);
     wait_step(&waiter, NULL, 0);
     room_look_ahead(self);
-    if (!is_due(self, schedule, now))
+    if (!is_due(self, schedule, now) && (!dozes || may_doze(state, schedule, now)))
         wait_step(&waiter, NULL, 0);
     wait_end(&waiter);
     if (dozes)
