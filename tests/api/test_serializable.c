@@ -6,6 +6,7 @@
 #include "tests/support/transacting.h"
 
 #include "bufmgr/open_file.h"
+#include "tests/support/crashing.h"
 #include "tests/support/history.h"
 
 #include <sched.h>
@@ -264,15 +265,31 @@ fill_seat(struct seat *seat, uint64_t *random)
 static struct client first, second;
 
 static void
+start_pool(void)
+{
+    sides_start(SETTINGS("shared_buffers=128", "edit_log_size=2", "max_backends=16"));
+    first = client_attach(1);
+    second = client_attach(2);
+}
+
+static void
 start(void)
 {
     history = shared_alloc(sizeof *history);
     failed = shared_alloc(sizeof *failed);
     zero_file("even", HISTORY_CELLS / 2);
     zero_file("odd", HISTORY_CELLS / 2);
-    sides_start(SETTINGS("shared_buffers=128", "edit_log_size=2", "max_backends=16"));
-    first = client_attach(1);
-    second = client_attach(2);
+    start_pool();
+}
+
+static void
+crash_and_start_again(void)
+{
+    assert_ok(pp_await(me.backend, PP_LATEST, 0));
+    assert_ok(pp_detach(first.backend) || pp_detach(second.backend) || pp_detach(other.backend));
+    backend = me.backend;
+    crash();
+    start_pool();
 }
 
 static void
@@ -317,6 +334,7 @@ START_TEST(a_history_with_deadlocks_rollbacks_and_kills_is_serializable)
 
         while (word_load(&history->count) < count && !*failed)
             test_pause();
+        pool_assert_sound();
         child_kill(seat->pid);
         fill_seat(seat, &random);
     }
@@ -332,6 +350,10 @@ START_TEST(a_history_with_deadlocks_rollbacks_and_kills_is_serializable)
     ck_assert_uint_gt(fates[FATE_COMMITTED], TRANSACTIONS / 4);
     ck_assert_uint_gt(pool_stat("deadlocks"), 0);
     ck_assert_uint_gt(pool_stat("backends_reclaimed"), 0);
+    if (open_flags & PP_LOGGED) {
+        crash_and_start_again();
+        ck_assert_str_eq(verdict(), "serializable");
+    }
 }
 END_TEST
 

@@ -192,6 +192,8 @@ word_on_disk(const char *path, pp_block block)
     return value;
 }
 
+unsigned open_flags;
+
 struct actor_report {
     AO_t attached, done;
     uint32_t slot;
@@ -207,7 +209,7 @@ be_actor(void *arg)
     pp_file *file;
     int status = pp_attach(test_dir(), &backend);
 
-    if (status == 0 && (status = pp_open(backend, "data", 0, &file)) == 0)
+    if (status == 0 && (status = pp_open(backend, "data", open_flags, &file)) == 0)
         report->slot = backend->pool.member.slot;
     report->result = status;
     word_store(&report->attached, status == 0 ? true : 2);

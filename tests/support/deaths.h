@@ -11,7 +11,8 @@ enum {
     WRITER_SLOT,
     FILE_WORKER_SLOT,
     CHECKPOINTER_SLOT,
-    LAUNCHER_SLOT
+    LAUNCHER_SLOT,
+    WAL_WRITER_SLOT
 };
 
 /* For a condition that another process is about to make true. */
@@ -61,6 +62,8 @@ struct actor {
 
 typedef int actor_fn(pp_backend *backend, pp_file *file);
 actor_fn act_by_syncing;
+/* What the present test opens its files with. */
+extern unsigned open_flags;
 
 /* Returns once it has the file open. */
 struct actor actor_start(actor_fn *act);

@@ -5,7 +5,6 @@
 #include <string.h>
 
 struct side me, other;
-unsigned open_flags;
 
 static void
 use_plain_files(void)
@@ -13,10 +12,16 @@ use_plain_files(void)
     open_flags = 0;
 }
 
+static void
+use_logged_files(void)
+{
+    open_flags = PP_LOGGED;
+}
+
 static const struct {
     const char *name;
     void (*choose)(void);
-} kinds[] = {{"plain", use_plain_files}};
+} kinds[] = {{"plain", use_plain_files}, {"logged", use_logged_files}};
 
 void
 for_each_kind_of_file(Suite *suite, void (*add_tests)(TCase *tcase))

@@ -23,8 +23,6 @@ struct side {
 };
 
 extern struct side me, other;
-/* What the present test opens its files with. */
-extern unsigned open_flags;
 
 /* Calls `add_tests` once for each kind of file that transactions are tested on. */
 void for_each_kind_of_file(Suite *suite, void (*add_tests)(TCase *tcase));

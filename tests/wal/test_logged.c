@@ -1,68 +1,11 @@
-/* test_logged.c - what was awaited is there after the pool is stopped without a checkpoint, whatever it was.
- */
-#include "tests/support/writing.h"
-
-#include "proc/control.h"
-#include "wal/log_files.h"
-
-#include <fcntl.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-static pp_backend *backend;
-static const char *const *settings;
-
-static void
-start(const char *const with[])
-{
-    settings = with;
-    backend = small_pool_start(settings);
-}
-
-static void
-crash_and_recover(void)
-{
-    assert_ok(control_stop(test_dir(), true));
-    assert_ok(pp_detach(backend));
-    start(settings);
-}
-
-static void
-await_crash_and_recover(void)
-{
-    assert_ok(pp_await(backend, PP_LATEST, 0));
-    crash_and_recover();
-}
-
-static void
-finish(void)
-{
-    small_pool_end(backend);
-}
-
-static pp_file *
-open_logged(const char *path, unsigned flags)
-{
-    return must_open(backend, path, PP_LOGGED | PP_CREATE | flags);
-}
-
-static uint64_t
-log_bytes(void)
-{
-    struct log_files list;
-    uint64_t bytes = 0;
-
-    assert_ok(log_files_list(AT_FDCWD, &list));
-    for (size_t i = 0; i < list.count; i++)
-        bytes += WAL_BLOCK_BYTES + list.files[i].bytes;
-    free(list.files);
-    return bytes;
-}
+/* test_logged.c - what was awaited is there after a crash, whatever it was. */
+#include "tests/support/crashing.h"
 
 START_TEST(a_transaction_over_two_files_is_replayed_with_its_growth)
 {
     put_on_disk("f", "a5000");
-    start(_i ? SETTINGS("wal_buffer_size=1") : NULL); /* so small a ring that the pages are lent */
+    logged_pool_start(_i ? SETTINGS("wal_buffer_size=1")
+                         : NULL); /* so small a ring that the pages are lent */
 
     pp_file *first = open_logged("f", 0);
     pp_file *second = open_logged("g", PP_SEGMENTED);
@@ -78,13 +21,13 @@ START_TEST(a_transaction_over_two_files_is_replayed_with_its_growth)
     assert_on_disk("f", "a4090 x5 z2 x993");
     assert_on_disk("g", "_16384");
     assert_on_disk("g.1", "_4096 y10");
-    finish();
+    logged_pool_end();
 }
 END_TEST
 
 START_TEST(a_commit_that_is_not_durable_is_lost_whole_and_its_mark_says_so)
 {
-    start(SETTINGS("wal_delay=1min"));
+    logged_pool_start(SETTINGS("wal_delay=1min"));
 
     pp_file *file = open_logged("f", 0);
     uint64_t kept, lost, next;
@@ -102,13 +45,13 @@ START_TEST(a_commit_that_is_not_durable_is_lost_whole_and_its_mark_says_so)
     ck_assert_uint_gt(next, lost);
     assert_ok(pp_await(backend, next, PP_NOWAIT));
     assert_fails(pp_await(backend, next + 1, 0), EINVAL, "not a mark");
-    finish();
+    logged_pool_end();
 }
 END_TEST
 
 START_TEST(extends_truncates_renames_and_unlinks_recover_in_order_with_commits)
 {
-    start(NULL);
+    logged_pool_start(NULL);
 
     pp_file *file = open_logged("f", 0);
     pp_file *doomed = open_logged("g", 0);
@@ -129,13 +72,13 @@ START_TEST(extends_truncates_renames_and_unlinks_recover_in_order_with_commits)
     assert_on_disk("g", "a100 _100 b10 _7982");
     assert_on_disk("f", "n7");
     assert_on_disk("h", "missing");
-    finish();
+    logged_pool_end();
 }
 END_TEST
 
 START_TEST(no_record_is_replayed_over_a_later_change_that_was_not_logged)
 {
-    start(NULL);
+    logged_pool_start(NULL);
 
     pp_file *file = open_logged("f", 0);
 
@@ -155,13 +98,13 @@ START_TEST(no_record_is_replayed_over_a_later_change_that_was_not_logged)
     }
     await_crash_and_recover();
     assert_on_disk("f", "b50");
-    finish();
+    logged_pool_end();
 }
 END_TEST
 
 START_TEST(the_log_stays_within_its_bound_and_a_clean_stop_leaves_none)
 {
-    start(SETTINGS("max_wal_size=1MB"));
+    logged_pool_start(SETTINGS("max_wal_size=1MB"));
 
     pp_file *file = open_logged("f", 0);
 
@@ -174,7 +117,7 @@ START_TEST(the_log_stays_within_its_bound_and_a_clean_stop_leaves_none)
     await_crash_and_recover();
     assert_on_disk("f", "l12288");
     must_write(open_logged("f", 0), 0, 1, 'z');
-    finish();
+    logged_pool_end();
     assert_on_disk("f", "z1 l12287");
     ck_assert_uint_eq(log_bytes(), 0);
 }
@@ -182,7 +125,7 @@ END_TEST
 
 START_TEST(a_checksummed_page_that_was_torn_is_mended_and_sealed)
 {
-    start(NULL);
+    logged_pool_start(NULL);
 
     pp_file *file = open_logged("f", PP_CHECKSUM);
 
@@ -204,7 +147,7 @@ START_TEST(a_checksummed_page_that_was_torn_is_mended_and_sealed)
 
     ck_assert_str_eq(runs_of(page.data, PAGE - 8), "a100 b100 _3888");
     assert_ok(pp_release(&page));
-    finish();
+    logged_pool_end();
 }
 END_TEST
 

@@ -6,14 +6,13 @@
 #include "proc/control.h"
 #include "tests/support/deaths.h"
 #include "tests/support/stepper.h"
+#include "tests/support/tracer.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/ptrace.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -338,24 +337,6 @@ check(const struct scenario *operation)
     ck_assert_uint_eq(backend_figure(backend, "files") + backend_figure(backend, "used_buffers"), 0);
 }
 
-/* False if the caller ends first. Nothing is reaped. */
-static bool
-advance(pid_t worker, int request, uint64_t stops)
-{
-    for (; stops > 0; stops--) {
-        siginfo_t event;
-
-        if (ptrace(request, worker, 0L, 0L) != 0 || waitid(P_ALL, 0, &event, WEXITED | WNOWAIT) != 0)
-            ck_abort_msg("cannot trace the worker");
-        if (event.si_pid != worker)
-            return false;
-        if (event.si_code != CLD_TRAPPED || (event.si_status & 0x7f) != SIGTRAP)
-            ck_abort_msg("the worker failed by itself, with %d", event.si_status);
-        waitpid(worker, NULL, 0);
-    }
-    return true;
-}
-
 /* False if the operation was over before that boundary. */
 static bool
 kill_worker_at(const struct scenario *operation, uint64_t boundary, uint64_t extra_steps)
@@ -364,17 +345,12 @@ kill_worker_at(const struct scenario *operation, uint64_t boundary, uint64_t ext
 
     pid_t worker = worker_await_idle(backend, operation->worker);
 
-    ck_assert_int_eq(ptrace(PTRACE_SEIZE, worker, 0L, (long) PTRACE_O_TRACESYSGOOD), 0);
-    ck_assert(ptrace(PTRACE_INTERRUPT, worker, 0L, 0L) == 0 && waitpid(worker, NULL, 0) == worker);
+    tracer_seize(worker);
 
     pid_t caller = child_start(be_caller, (void *) operation);
-    bool in_time =
-        advance(worker, PTRACE_SYSCALL, boundary) && advance(worker, PTRACE_SINGLESTEP, extra_steps);
+    bool in_time = tracer_advance(worker, boundary, extra_steps);
 
-    /* The launcher hears of the death only once the tracer has. */
-    kill(worker, SIGKILL);
-    for (int status; waitpid(worker, &status, 0) == worker && !WIFSIGNALED(status);)
-        continue;
+    tracer_kill(worker);
     child_join(caller);
     await_that(slot_pid(backend, operation->worker) != worker);
     check(operation);
