@@ -37,9 +37,9 @@ pp_rollback(pp_backend *backend)
 {
     int status = backend ? entry_check(&backend->pool.bufmgr) : fail_null(__func__);
 
-    if (status == 0 || status == -ESHUTDOWN)
+    if (status == -ESHUTDOWN)
         transaction_roll_back(&backend->pool.bufmgr);
-    return status;
+    return status < 0 ? status : transaction_roll_back(&backend->pool.bufmgr);
 }
 
 int

@@ -4,6 +4,8 @@
 #include "bufmgr/pin.h"
 #include "bufmgr/redo.h"
 
+#include <string.h>
+
 /* The size moves before any page is settled, so whoever sees a page's new bytes finds them inside the file.
  */
 static void
@@ -30,15 +32,20 @@ settle_unlocked_growth(struct bufmgr *self, struct edit_log *log, bool committed
 }
 
 static void
-settle_fresh_page(struct descriptor *descriptor, bool committed)
+settle_fresh_page(struct bufmgr *self, buffer_id buffer, bool committed)
 {
+    struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+
     /* Not if this was done before a death: the buffer may have been read into since. */
     if (!(word_load(&descriptor->state) & BUFFER_ZEROING))
         return;
-    if (committed)
+    if (committed) {
         version_settle(descriptor);
-    else
+    } else {
         word_add(&descriptor->version, 2); /* it stays odd, but the editor's own views must end */
+        memset(bufmgr_page(self, buffer), 0, self->page_bytes); /* for its handles, should no read succeed */
+        word_store(&descriptor->stamp, 0);
+    }
     state_change(descriptor, committed ? BUFFER_VALID : 0, BUFFER_ZEROING | (committed ? 0 : BUFFER_DIRTY));
 }
 
@@ -51,7 +58,7 @@ settle_page(struct bufmgr *self, buffer_id buffer, AO_t edits, bool committed)
     if (!committed && (edits & EDITS_ZEROED))
         word_set(&descriptor->lock.word, LOCK_NOTE);
     if (unlikely(edits & EDITS_FRESH))
-        settle_fresh_page(descriptor, committed);
+        settle_fresh_page(self, buffer, committed);
     else
         version_settle(descriptor);
     word_store(&descriptor->edits, 0);

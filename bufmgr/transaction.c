@@ -113,11 +113,11 @@ transaction_keeps_any_of(const struct bufmgr *self, file_id file)
 
 /*
  * A pp_pwrite of a whole page does not read it, so its rollback leaves the buffer without contents. A handle
- * that the program has taken on it since then must not go on showing the bytes that were undone. After
+ * that the program has taken on it since then must show the old ones again. After
  * PP_ZERO only a shared one needs the read: an exclusive one can only be released, and pp_lock reads by
  * itself.
  */
-static void
+static int
 refill(struct bufmgr *self, buffer_id buffer)
 {
     const struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
@@ -125,19 +125,24 @@ refill(struct bufmgr *self, buffer_id buffer)
 
     if (bufmgr_is_end(self, buffer) || (word_load(&descriptor->state) & BUFFER_VALID) ||
         (edit_is_spoiled(descriptor) && !content_is_shared_by_me(self, buffer)))
-        return;
+        return 0;
     while (file->id != bufmgr_file_of(self, buffer))
         file = file->next;
     self->member->defers_interrupts = true;
-    if (read_wait(file, buffer, 0) < 0)
+
+    int status = read_wait(file, buffer, 0);
+
+    if (status < 0)
         word_set(&bufmgr_descriptor(self, buffer)->lock.word, LOCK_NOTE);
     self->member->defers_interrupts = false;
+    return status;
 }
 
-static void
+static int
 release_kept(struct bufmgr *self)
 {
     struct transaction *transaction = &self->transaction;
+    int status = 0;
 
     if (unlikely(self->async))
         wishes_forget_all(self, self->member->slot);
@@ -147,15 +152,19 @@ release_kept(struct bufmgr *self)
         unsigned mode = repeat->kept;
 
         repeat->kept = 0;
-        if (repeat->pins == 0)
+        if (repeat->pins == 0) {
             repeats_remove(&self->repeats, repeat);
-        else
-            refill(self, buffer);
+        } else {
+            int refilled = refill(self, buffer);
+
+            status = refilled < 0 ? refilled : status;
+        }
         page_release(self, buffer, mode);
     }
     self->member->gives_way = false;
     *transaction = (struct transaction){.birth = transaction->lost ? transaction->birth : 0,
                                         .kept = {transaction->kept.buffers, 0, transaction->kept.capacity}};
+    return status;
 }
 
 int
@@ -173,10 +182,9 @@ transaction_commit(struct bufmgr *self)
     return status;
 }
 
-void
+int
 transaction_roll_back(struct bufmgr *self)
 {
     commit_roll_back(self);
-    if (self->transaction.open)
-        release_kept(self);
+    return self->transaction.open ? release_kept(self) : 0;
 }

@@ -12,7 +12,8 @@
 int transaction_begin(struct bufmgr *self);
 /* These end the open edits, and any transaction. An error means that they were rolled back. */
 int transaction_commit(struct bufmgr *self);
-void transaction_roll_back(struct bufmgr *self);
+/* It fails only to read back a page that a handle still shows. All is undone even so. */
+int transaction_roll_back(struct bufmgr *self);
 
 /* After this, keeping that buffer cannot fail. */
 int transaction_make_room(struct bufmgr *self, buffer_id buffer);

@@ -321,6 +321,24 @@ START_TEST(a_shared_handle_shows_the_old_bytes_after_pp_zero_is_rolled_back)
 }
 END_TEST
 
+START_TEST(a_rollback_that_cannot_read_the_old_bytes_says_so_and_leaves_none_of_the_new)
+{
+    must_begin();
+    must_write(me.file, PAGE, PAGE, 'x');
+
+    pp_page page = must_pin(me.file, 1, _i ? PP_EXCLUSIVE : PP_SHARED);
+
+    put_on_disk("data", "");
+    assert_fails(pp_rollback(me.backend), ESTALE, "block 1");
+    assert_page(page, "_4096");
+    assert_fails(pp_edit(&page, 0, 1, &(void *){NULL}), EINVAL, "block 1");
+    must_release(page);
+    ck_assert_uint_eq(lock_on_end(), 0);
+    sides_replace_data(ORIGINAL);
+    assert_everywhere(ORIGINAL);
+}
+END_TEST
+
 START_TEST(a_view_of_an_own_write_ends_with_the_transaction)
 {
     pp_view view;
@@ -365,6 +383,8 @@ add_tests(TCase *tcase)
     tcase_add_test(tcase, calls_that_cannot_be_undone_are_refused_and_spoil_nothing);
     tcase_add_loop_test(tcase, handles_show_the_old_bytes_after_a_whole_uncached_page_is_rolled_back, 0, 3);
     tcase_add_test(tcase, a_shared_handle_shows_the_old_bytes_after_pp_zero_is_rolled_back);
+    tcase_add_loop_test(tcase, a_rollback_that_cannot_read_the_old_bytes_says_so_and_leaves_none_of_the_new,
+                        0, 2);
     tcase_add_loop_test(tcase, a_view_of_an_own_write_ends_with_the_transaction, 0, 4);
     tcase_add_test(tcase, detaching_rolls_back_and_frees_what_was_kept);
 }
