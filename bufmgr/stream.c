@@ -412,6 +412,21 @@ take_queued(struct pp_stream *stream, struct stream_entry *entry)
     return status;
 }
 
+static void
+unpin_ahead(struct pp_stream *stream)
+{
+    while (stream->pinned > stream->head)
+        pin_release(stream->bufmgr, entry_at(stream, --stream->pinned)->buffer);
+    read_release_forwarded(&stream->read);
+    account_pins(stream);
+}
+
+static bool
+runs_to_the_end(const struct pp_stream *stream)
+{
+    return !stream->source.next && stream->source.count == PP_END;
+}
+
 int
 stream_next(struct pp_stream *stream, struct stream_entry *entry, void **extra)
 {
@@ -419,7 +434,7 @@ stream_next(struct pp_stream *stream, struct stream_entry *entry, void **extra)
 
     /* A scan to the end reads the size too. What it found before this transaction kept that does not count.
      */
-    if (unlikely(stream->flags & PP_HOLD) && !stream->source.next && stream->source.count == PP_END) {
+    if (unlikely(stream->flags & PP_HOLD) && runs_to_the_end(stream)) {
         int status = file_end_keep(stream->file, PP_SHARED);
 
         if (status < 0) {
@@ -441,6 +456,15 @@ stream_next(struct pp_stream *stream, struct stream_entry *entry, void **extra)
         }
         entry_at(stream, stream->head)->buffer = entry->buffer;
         account_pins(stream);
+    } else if (unlikely(entry->block >= open_file_blocks(stream->file))) {
+        /* It may have been named, and even pinned, in a growth that has been rolled back since. */
+        unpin_ahead(stream);
+        if (runs_to_the_end(stream)) {
+            stream->range_done -= stream->named - stream->head;
+            stream->named = stream->head;
+            stream->ended = true;
+            return 0;
+        }
     }
 
     int status = take_queued(stream, entry);
@@ -454,11 +478,8 @@ stream_reset(struct pp_stream *stream)
     struct bufmgr *self = stream->bufmgr;
     uint64_t deadline = stream->io_count ? clock_after_ms(RESET_PATIENCE_MS) : 0;
 
-    for (; stream->head < stream->pinned; stream->head++)
-        pin_release(self, entry_at(stream, stream->head)->buffer);
-    read_release_forwarded(&stream->read);
+    unpin_ahead(stream);
     stream->head = stream->pinned = stream->named;
-    account_pins(stream);
 
     /* The I/O holds its buffers itself. But unless it is with the workers, nobody may come to finish it. */
     while (stream->io_count > 0) {

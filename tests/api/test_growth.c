@@ -230,6 +230,29 @@ START_TEST(a_held_scan_goes_to_the_end_that_the_present_transaction_finds)
 }
 END_TEST
 
+START_TEST(a_stream_gives_no_page_of_a_growth_that_was_rolled_back)
+{
+    pp_stream *stream;
+    pp_page page;
+
+    must_begin();
+    must_write(me.file, 8 * PAGE, PAGE, 'x');
+    assert_ok(pp_stream_range(me.file, 0, _i ? PP_END : 9, PP_SHARED, &stream));
+    for (int block = 0; block < 4; block++) {
+        ck_assert_int_eq(pp_stream_next(stream, &page, NULL), 1);
+        assert_ok(pp_release(&page));
+    }
+    assert_ok(pp_rollback(me.backend));
+    ck_assert_uint_gt(pool_stat("pinned_buffers"), 0);
+    for (pp_block block = 4; !_i && block < 9; block++) {
+        assert_fails(pp_stream_next(stream, &page, NULL), ERANGE, "past the end");
+        ck_assert_uint_eq(page.block, block);
+    }
+    ck_assert_int_eq(pp_stream_next(stream, &page, NULL), 0);
+    ck_assert_uint_eq(pool_stat("pinned_buffers"), 0);
+}
+END_TEST
+
 START_TEST(only_growth_keeps_the_end_exclusively)
 {
     must_begin();
@@ -472,6 +495,7 @@ add_tests(TCase *tcase)
                         WAYS_TO_FIND_THE_END);
     tcase_add_loop_test(tcase, a_hold_past_the_end_gets_the_page_if_the_growth_commits, 0, 2);
     tcase_add_test(tcase, a_held_scan_goes_to_the_end_that_the_present_transaction_finds);
+    tcase_add_loop_test(tcase, a_stream_gives_no_page_of_a_growth_that_was_rolled_back, 0, 2);
     tcase_add_loop_test(tcase, only_growth_keeps_the_end_exclusively, 0, 2);
     tcase_add_loop_test(tcase, nobody_else_moves_an_end_that_is_kept, 0, 2);
     tcase_add_loop_test(tcase, an_extend_waits_for_a_keeper_and_comes_after_its_growth, 0, 2);
