@@ -11,6 +11,7 @@
 #include "bufmgr/edit_log.h"
 #include "bufmgr/footprint.h"
 #include "storage/file_table.h"
+#include "wal/await.h"
 
 #include <stdio.h>
 
@@ -169,6 +170,10 @@ check_file(const struct pool *pool, file_id file)
     for (uint32_t slot = 0; slot < pool->member.max_backends; slot++)
         if ((word_load(&entry->openers[slot / 64]) >> slot % 64 & 1) && !owner_is_present(pool, slot + 1))
             return "a backend that is gone has it open";
+    if (word_load(&entry->binding) != FILE_UNBOUND &&
+        !(storage_in_use(&pool->storage, file) && word_load(&entry->is_logged) &&
+          word_load(&pool->wal.state->started)))
+        return "it is bound, but is no logged file (G4)";
     if (!storage_in_use(&pool->storage, file))
         return NULL;
     if (file_table_find(&pool->storage, &entry->identity) != file)
@@ -189,6 +194,61 @@ check_backend(const struct pool *pool, uint32_t slot)
     if (!owner_is_present(pool, slot + 1) &&
         (!edit_log_is_empty(log) || word_load(&pool->bufmgr.quotas[slot])))
         return "it is free, but has open edits or a look-ahead quota";
+    return NULL;
+}
+
+static const char *
+check_log(const struct pool *pool, uint32_t item)
+{
+    const struct wal_state *state = pool->wal.state;
+    AO_t durable = word_load(&state->durable);
+    AO_t end = word_load(&state->ends[durable & 1]);
+    AO_t latest = word_load(&state->latest);
+    AO_t epoch = word_load(&state->epoch);
+
+    (void) item;
+    if (epoch <= durable || epoch > durable + 2)
+        return "the open epoch is not one of the two after the durable one (G1)";
+    if (latest < durable || latest > epoch)
+        return "the latest mark is not between the durable epoch and the open one (G1)";
+    if (end >= word_load(&state->allocated))
+        return "it has outrun the room that was allocated (G3)";
+    if (word_load(&state->first_position) > end || word_load(&state->first_epoch) > durable + 1)
+        return "its checkpoint lies past its last frame (G1)";
+    return NULL;
+}
+
+static const char *
+check_ring(const struct pool *pool, uint32_t slot)
+{
+    const struct wal *wal = &pool->wal;
+    const struct wal_slot *entry = &wal->slots[slot];
+    AO_t durable = word_load(&wal->state->durable);
+    uint32_t tail = (uint32_t) word_load(&entry->tails[durable & 1]);
+    uint32_t bytes = commit_head(word_load(&entry->commits)) - tail;
+
+    if (bytes > wal_ring_bytes(wal, slot))
+        return "its ring overflows";
+    if (bytes > 0 && !wal_mark_of_stamp(wal, word_load(&entry->last_stamp)))
+        return "its ring holds a commit that no frame will take (G1)";
+    return NULL;
+}
+
+static const char *
+check_stamp(const struct pool *pool, buffer_id buffer)
+{
+    const struct descriptor *descriptor = bufmgr_descriptor(&pool->bufmgr, buffer);
+    AO_t state = word_load(&descriptor->state);
+    file_id file = tag_file(word_load(&descriptor->tag));
+
+    if (!(state & BUFFER_VALID) || file >= pool->member.settings.max_files ||
+        !wal_mark_of_stamp(&pool->wal, word_load(&descriptor->stamp)))
+        return NULL;
+    if (!(state & BUFFER_DIRTY))
+        return "it was written before its commit was durable (G2)";
+    if (word_load(&pool->storage.files[file].binding) == FILE_UNBOUND &&
+        !word_load(&pool->wal.state->has_failed))
+        return "its commit is in the log, but its file is not (G4)";
     return NULL;
 }
 
@@ -234,5 +294,10 @@ check_pool(const struct pool *pool, inspect_report_fn *report, void *arg)
     apply(&checker, check_handle, "handle", pool->aio.handle_count);
     apply(&checker, check_file, "file", storage_entries_used(&pool->storage));
     apply(&checker, check_backend, "slot", pool->member.max_backends);
+    if (word_load(&pool->wal.state->started)) {
+        apply(&checker, check_log, "log", 1);
+        apply(&checker, check_ring, "slot", pool->member.slot_count);
+        apply(&checker, check_stamp, "buffer", buffers);
+    }
     return checker.problems;
 }

@@ -2,8 +2,10 @@
 #include "bufmgr/edit_log.h"
 #include "bufmgr/open_file.h"
 #include "proc/inspect.h"
+#include "tests/support/deaths.h"
 #include "tests/support/workload.h"
 
+#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -43,10 +45,13 @@ look_for(void *arg, const char *problem)
 static void
 assert_each_is_found(const struct damage *damages, size_t count)
 {
+    pid_t wal_writer = (pid_t) word_load(&pool->member.slots[member_wal_writer_slot(&pool->member)].pid);
     struct inspector *inspector;
 
     assert_ok(inspect_open(test_dir(), &inspector));
     reader_pause_workers(me, true);
+    if (wal_writer)
+        process_freeze(wal_writer);
     for (const struct damage *damage = damages; damage < damages + count; damage++) {
         const char *missing = damage->report;
         char saved[sizeof(struct file_identity)];
@@ -58,6 +63,7 @@ assert_each_is_found(const struct damage *damages, size_t count)
         memcpy(damage->place, saved, damage->size);
         pool_assert_sound();
     }
+    ck_assert(!wal_writer || kill(wal_writer, SIGCONT) == 0);
     reader_pause_workers(me, false);
     inspect_close(inspector);
     pp_detach(me.backend);
@@ -68,7 +74,7 @@ assert_each_is_found(const struct damage *damages, size_t count)
 static void
 start_pool(void)
 {
-    table_pool_start(8, SMALL_POOL("max_backends=8"));
+    table_pool_start(8, SMALL_POOL("max_backends=8", "wal_delay=1min"));
     me = reader_attach();
     pool = &me.backend->pool;
     reader_read(me, 0, 1);
@@ -182,6 +188,35 @@ START_TEST(damage_to_the_file_table_is_found)
 }
 END_TEST
 
+START_TEST(damage_to_the_log_is_found)
+{
+    pp_file *logged;
+
+    start_pool();
+    assert_ok(pp_open(me.backend, "logged", PP_CREATE | PP_LOGGED, &logged));
+    ck_assert_int_eq(pp_pwrite(logged, "x", 1, 0), 1);
+
+    struct wal_state *state = pool->wal.state;
+    struct wal_slot *own = pool->wal.own;
+    struct descriptor *page =
+        bufmgr_descriptor(&pool->bufmgr, buftable_lookup(&pool->bufmgr.table, logged->first_tag));
+    AO_t end = state->ends[state->durable & 1];
+    const struct damage damages[] = {
+        SET(state->epoch, state->durable + 3, "log 0: the open epoch"),
+        SET(state->latest, state->epoch + 1, "the latest mark"),
+        SET(state->first_position, end + 1, "its checkpoint lies past"),
+        SET(own->last_stamp, stamp_of(state->durable, 1), "no frame will take (G1)"),
+        SET(own->tails[state->durable & 1], commit_head(own->commits) + 1, "its ring overflows"),
+        SET(page->state, page->state & ~(AO_t) BUFFER_DIRTY, "(G2)"),
+        SET(state->allocated, end, "(G3)"),
+        SET(logged->entry->binding, FILE_UNBOUND, "its file is not (G4)"),
+        SET(second_file->entry->binding, FILE_BOUND, "no logged file (G4)"),
+    };
+
+    assert_each_is_found(damages, sizeof damages / sizeof *damages);
+}
+END_TEST
+
 struct load {
     atomic_int visits;
     atomic_bool enough;
@@ -231,6 +266,7 @@ test_suite(void)
     tcase_add_test(tcase, damage_to_pins_locks_and_slots_is_found);
     tcase_add_test(tcase, damage_to_an_io_is_found);
     tcase_add_test(tcase, damage_to_the_file_table_is_found);
+    tcase_add_test(tcase, damage_to_the_log_is_found);
     tcase_add_test(tcase, a_busy_pool_raises_no_false_alarm);
     return suite;
 }
