@@ -1,6 +1,7 @@
 $(call tests,contrib/sqlite): $(BUILD)/tests/contrib/sqlite/support.o | $(BUILD)/pinpool_sqlite.so
 $(call tests,contrib/sqlite): TEST_LIBS = $(SQLITE_LIBS)
 $(addprefix $(BUILD)/tests/contrib/sqlite/test_sqlite_,pool logged_crash): | $(BUILD)/pinpool
+$(call tests,sqlite_logged_crash): $(BUILD)/tests/wal/power/loop_device.o
 
 $(BUILD)/tests/contrib/sqlite/test_sqlite_programs.o: ALL_CPPFLAGS += -DSANITIZED=$(if $(findstring -fsanitize,$(CFLAGS)),1,0)
 TIDY_FLAGS += -DSANITIZED=0

@@ -4,9 +4,12 @@
 #include "tests/contrib/sqlite/support.h"
 #include "tests/support/deaths.h"
 #include "tests/support/program.h"
+#include "tests/wal/power/loop_device.h"
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -140,6 +143,16 @@ assert_tallies_for_plain_sqlite(struct writer writers[], int ends)
     disconnect(plain);
 }
 
+static void
+start_writers(struct writer writers[], pid_t pids[], uint64_t *seed)
+{
+    for (int i = 0; i < WRITERS; i++) {
+        writers[i].index = i;
+        writers[i].seed = test_random(seed);
+        pids[i] = child_start(write_for_ever, &writers[i]);
+    }
+}
+
 START_TEST(kills_and_crashes_lose_no_acknowledged_transfer)
 {
     struct writer *writers = shared_alloc(WRITERS * sizeof *writers);
@@ -149,11 +162,7 @@ START_TEST(kills_and_crashes_lose_no_acknowledged_transfer)
     pool_start(POOL);
     disconnect(open_bank());
     for (int round = 0; round < (deaths_are_exhaustive() ? 300 : 4); round++) {
-        for (int i = 0; i < WRITERS; i++) {
-            writers[i].index = i;
-            writers[i].seed = test_random(&seed);
-            pids[i] = child_start(write_for_ever, &writers[i]);
-        }
+        start_writers(writers, pids, &seed);
         for (int i = 0; i < WRITERS; i++) {
             await_progress(&writers[i], pids[i]);
             child_kill(pids[(i + 1) % WRITERS]);
@@ -176,6 +185,118 @@ START_TEST(kills_and_crashes_lose_no_acknowledged_transfer)
     assert_tallies(logged, writers, 0);
     disconnect(logged);
     pool_assert_idle();
+}
+END_TEST
+
+START_TEST(a_power_cut_loses_no_acknowledged_transfer)
+{
+    struct writer *writers = shared_alloc(WRITERS * sizeof *writers);
+    uint64_t seed = test_seed(1);
+    pid_t pids[WRITERS];
+    struct loop_device device;
+    const char *lack = loop_device_open(&device, "ext4", test_dir());
+
+    if (lack) {
+        (void) fprintf(stderr, "skipped: no power cut was tried under SQLite, because %s\n", lack);
+        return;
+    }
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    pool_start(POOL);
+    disconnect(open_bank());
+    for (int round = 0; round < (deaths_are_exhaustive() ? 200 : 2); round++) {
+        start_writers(writers, pids, &seed);
+        await_progress(&writers[0], pids[0]);
+        usleep((useconds_t) (test_random(&seed) % 20000));
+        for (int i = 0; i < WRITERS; i++)
+            process_freeze(pids[i]); /* or they would report the disk's errors */
+        loop_device_shut_down(&device);
+        children_kill_all();
+        loop_device_remount(&device);
+        assert_plain_connections_are_kept_out();
+        pool_start(POOL);
+        assert_tallies_for_plain_sqlite(writers, 1);
+    }
+    pool_stop();
+    loop_device_close(&device);
+}
+END_TEST
+
+START_TEST(a_backup_beside_writers_is_a_whole_database_for_plain_sqlite)
+{
+    struct writer *writers = shared_alloc(WRITERS * sizeof *writers);
+    uint64_t seed = test_seed(1);
+    pid_t pids[WRITERS];
+    char *backup = sqlite3_mprintf("%s.backup", test_dir());
+    char *uri = sqlite3_mprintf("file:%s/app.db", backup);
+
+    pool_start(SMALL_POOL("shared_buffers=64"));
+    disconnect(open_bank());
+    start_writers(writers, pids, &seed);
+    for (int round = 0; round < (deaths_are_exhaustive() ? 100 : 2); round++) {
+        await_progress(&writers[0], pids[0]);
+
+        long long acknowledged = writers[0].acknowledged;
+
+        program_exits(0, build_path("pinpool"), "backup", backup);
+
+        sqlite3 *plain = connect_uri(uri);
+
+        assert_sound(plain);
+        ck_assert_int_ge(query_integer(plain, "SELECT commits FROM tally WHERE writer = 0"), acknowledged);
+        disconnect(plain);
+        program_exits(0, "rm", "-r", backup);
+    }
+    for (int i = 0; i < WRITERS; i++)
+        child_kill(pids[i]);
+    sqlite3_free(uri);
+    sqlite3_free(backup);
+}
+END_TEST
+
+/* ---- The wait for the log ---- */
+
+static int
+transfer_durably(void *arg)
+{
+    sqlite3 *logged = connect_logged();
+
+    ck_assert_int_eq(raise(SIGSTOP), 0);
+    execute(logged, "PRAGMA synchronous=FULL; BEGIN;" TRANSFER "; COMMIT", 1, 2);
+    disconnect(logged);
+    return arg != NULL;
+}
+
+/* While the WAL writer is stopped, each gets as far as that wait, which it could not if another kept a lock.
+ */
+START_TEST(commits_wait_for_the_log_together_and_with_no_lock)
+{
+    pid_t pids[WRITERS];
+
+    pool_start(SMALL_POOL("shared_buffers=1024", "wal_delay=10s"));
+
+    pp_backend *backend = pool_attach();
+    sqlite3 *logged = open_bank();
+    pid_t wal_writer = slot_pid(backend, member_wal_writer_slot(&backend->pool.member));
+
+    for (int i = 0; i < WRITERS; i++) {
+        pids[i] = child_start(transfer_durably, NULL);
+        ck_assert_int_eq(waitpid(pids[i], NULL, WUNTRACED), pids[i]);
+    }
+
+    uint64_t syncs = pool_stat("wal_syncs");
+
+    process_freeze(wal_writer);
+    for (int i = 0; i < WRITERS; i++) {
+        ck_assert_int_eq(kill(pids[i], SIGCONT), 0);
+        slot_await_sleep(backend, 2 + (uint32_t) i, WAIT_LOG);
+    }
+    ck_assert_int_eq(query_integer(logged, "SELECT balance FROM account WHERE id = 2"), 7LL * WRITERS);
+    ck_assert_int_eq(kill(wal_writer, SIGCONT), 0);
+    for (int i = 0; i < WRITERS; i++)
+        child_join(pids[i]);
+    ck_assert_uint_lt(pool_stat("wal_syncs"), syncs + WRITERS);
+    disconnect(logged);
+    pp_detach(backend);
 }
 END_TEST
 
@@ -328,6 +449,9 @@ test_suite(void)
     TCase *tcase = sqlite_case(suite, "sqlite_logged_crash");
 
     tcase_add_test(tcase, kills_and_crashes_lose_no_acknowledged_transfer);
+    tcase_add_test(tcase, a_power_cut_loses_no_acknowledged_transfer);
+    tcase_add_test(tcase, a_backup_beside_writers_is_a_whole_database_for_plain_sqlite);
+    tcase_add_test(tcase, commits_wait_for_the_log_together_and_with_no_lock);
     tcase_add_loop_test(tcase, a_journalled_commit_that_is_cut_off_is_whole_or_absent, 0, 4);
     tcase_add_loop_test(tcase, a_transaction_waits_out_a_restart, 0, 2);
     tcase_add_test(tcase, a_transaction_fails_if_another_came_between);
