@@ -7,6 +7,9 @@
 static enum aio_queue
 choose_queue(const struct aio *self, const struct operation *operation, file_id file)
 {
+    if (unlikely(self->member->settings.follow) && operation->asks_store)
+        return QUEUE_STORE;
+
     bool may_sync =
         operation->syncs_segments && (word_load(&self->storage->files[file].format) & PP_SEGMENTED);
 

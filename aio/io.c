@@ -68,6 +68,8 @@ may_run(const struct aio *self, uint32_t index, AO_t word)
 {
     file_id file = AO_int_load(&self->handles[index].file);
 
+    if (unlikely(queue_of(self, index) == QUEUE_STORE))
+        return false;
     if (!member_is_backend(self->member))
         return queue_of(self, index) != QUEUE_NAMES || queue_is_mine(self, QUEUE_NAMES);
     return aio_operation(self, index)->is_read && !(word & AIO_FOR_WORKERS) && file != NO_FILE &&

@@ -16,6 +16,7 @@ enum aio_queue {
     QUEUE_PAGES, /* nothing here waits for a sync */
     QUEUE_FILES,
     QUEUE_NAMES,
+    QUEUE_STORE, /* in a follower, whose files are in an object store */
     AIO_QUEUES
 };
 
@@ -52,6 +53,7 @@ struct operation {
     bool syncs_segments;  /* on a segmented file it may have to sync, and so goes to QUEUE_FILES */
     bool needs_open_pool; /* it is not begun once the pool has closed */
     bool is_read;         /* backends may do it too, and it may wait until somebody wants its pages */
+    bool asks_store;      /* in a follower it goes to QUEUE_STORE, whose worker has its own way of doing it */
 
     /*
      * A row is one of three things, and each function gets the `context` that aio_layout() was given.

@@ -7,11 +7,13 @@ queue_is_served_by(enum role role, enum aio_queue queue)
 {
     switch (role) {
     case ROLE_IO_WORKER:
-        return queue != QUEUE_NAMES;
+        return queue == QUEUE_PAGES || queue == QUEUE_FILES;
     case ROLE_BACKGROUND_WRITER:
         return queue == QUEUE_PAGES;
     case ROLE_FILE_WORKER:
         return queue == QUEUE_NAMES;
+    case ROLE_FOLLOWER:
+        return queue == QUEUE_STORE;
     default:
         return false;
     }
@@ -43,9 +45,9 @@ queue_wake_worker(const struct aio *self, enum aio_queue queue, bool urgent)
     const struct member *member = self->member;
     wait_key idle = wait_key_of(WAIT_WORK, 0);
     /* So that the reads which follow this one do not each wake another worker. */
-    wait_key next = urgent ? 0 : wait_key_of(WAIT_READS, 0);
+    wait_key next = urgent || queue == QUEUE_STORE ? 0 : wait_key_of(WAIT_READS, 0);
 
-    if (!urgent && queue_attentive_worker(self) != UINT32_MAX)
+    if (!urgent && queue != QUEUE_STORE && queue_attentive_worker(self) != UINT32_MAX)
         return;
     for (uint32_t slot = member->max_backends; slot < member_slots_end(member); slot++)
         if (word_load(&member->waits[slot]) == idle &&

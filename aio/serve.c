@@ -208,6 +208,26 @@ aio_serve(struct aio *self)
 }
 
 bool
+aio_take(struct aio *self, enum aio_queue queue, uint32_t *index)
+{
+    while (queue_take(self, queue, index)) {
+        AO_t word = word_load(&self->handles[*index].word);
+
+        if (aio_state_of(word) == AIO_QUEUED && queue_of(self, *index) == queue &&
+            handle_take(self, *index, word, AIO_RUNNING))
+            return true;
+        handle_settle(self, *index);
+    }
+    return false;
+}
+
+void
+aio_finish(struct aio *self, uint32_t index, int result)
+{
+    handle_complete(self, index, result);
+}
+
+bool
 aio_has_work(const struct aio *self)
 {
     for (enum aio_queue queue = 0; queue < AIO_QUEUES; queue++)

@@ -14,4 +14,9 @@ void aio_retire(struct aio *self);
 /* For the heir: sees through the calls that dead workers had begun. */
 void aio_resume_begun_calls(struct aio *self);
 
+/* For a worker that has its own way of doing operations, and may keep many at a time. */
+bool aio_take(struct aio *self, enum aio_queue queue, uint32_t *index);
+/* Ends one that it has taken, or staged. */
+void aio_finish(struct aio *self, uint32_t index, int result);
+
 #endif

@@ -30,7 +30,8 @@ entry_check_writable(const struct pp_file *file)
     int status = entry_check(file->bufmgr);
 
     return status == 0 && (file->flags & PP_RDONLY)
-               ? fail(EROFS, "%s is open read-only", open_file_name(file))
+               ? fail(EROFS, "%s is open read-only%s", open_file_name(file),
+                      file->bufmgr->follow ? ", as this pool is a follower" : "")
                : status;
 }
 

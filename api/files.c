@@ -3,6 +3,7 @@
 #include "bufmgr/copy.h"
 #include "bufmgr/edit_log.h"
 #include "bufmgr/file_end.h"
+#include "bufmgr/follow.h"
 #include "bufmgr/writeback.h"
 #include "proc/backend.h"
 #include "storage/page_check.h"
@@ -21,6 +22,8 @@ check_name(const pp_backend *backend, const char *path, bool changes)
         status = path_check(path);
     if (status == 0 && changes && backend->pool.member.settings.private_pool)
         return fail(EROFS, "%s: a private pool is read-only", path);
+    if (status == 0 && changes && backend->pool.member.settings.follow)
+        return fail(EROFS, "%s: a follower is read-only", path);
     return status;
 }
 
@@ -39,6 +42,9 @@ pp_open(pp_backend *backend, const char *path, unsigned flags, pp_file **file)
     if ((flags & ~(FORMAT_FLAGS | PP_RDONLY | PP_CREATE | PP_NO_FD | PP_LOGGED)) ||
         ((implied & PP_RDONLY) && (flags & PP_CREATE)) || ((flags & PP_POSTGRES) && (flags & PP_CHECKSUM)))
         return fail_flags(__func__, flags);
+
+    if (backend->pool.member.settings.follow)
+        implied = (implied | PP_RDONLY) & ~(unsigned) PP_LOGGED;
 
     int status = check_name(backend, path, !(implied & PP_RDONLY));
 
@@ -71,6 +77,8 @@ pp_size(pp_file *file, uint64_t *bytes)
     if (status == 0)
         status = file->bufmgr->transaction.open ? file_end_keep(file, PP_SHARED)
                                                 : call_await_holder(file->bufmgr->aio, file->id, HOLD_PINS);
+    if (status == 0 && unlikely(file->bufmgr->follow))
+        status = follow_check_file(file);
     if (bytes)
         *bytes = status == 0 ? open_file_bytes(file) : 0;
     return status;

@@ -2,6 +2,7 @@
 #include "api/entry.h"
 #include "bufmgr/async.h"
 #include "bufmgr/commit.h"
+#include "bufmgr/follow.h"
 #include "proc/backend.h"
 #include "wal/await.h"
 
@@ -48,8 +49,23 @@ pp_mark(pp_backend *backend, uint64_t *mark)
     int status = backend && mark ? entry_check(&backend->pool.bufmgr) : fail_null(__func__);
 
     if (mark)
-        *mark = status == 0 ? wal_mark(&backend->pool.wal) : 0;
+        *mark = status != 0                   ? 0
+                : backend->pool.bufmgr.follow ? follow_mark(&backend->pool.bufmgr)
+                                              : wal_mark(&backend->pool.wal);
     return status;
+}
+
+static int
+await_on_follower(struct bufmgr *self, uint64_t mark, unsigned flags)
+{
+    if (mark == PP_LATEST)
+        return 0;
+    if (!(flags & PP_ASYNC) || (flags & PP_NOWAIT))
+        return follow_await(self, mark, flags);
+
+    int status = async_begin(self, 0);
+
+    return async_end(self, status < 0 ? status : follow_await(self, mark, flags));
 }
 
 int
@@ -64,6 +80,8 @@ pp_await(pp_backend *backend, uint64_t mark, unsigned flags)
     if ((flags & PP_ASYNC) && mark == PP_LATEST)
         return fail(EINVAL,
                     "pp_await: PP_LATEST would be a later mark at each try; with PP_ASYNC, use pp_mark");
+    if (backend->pool.bufmgr.follow)
+        return await_on_follower(&backend->pool.bufmgr, mark, flags);
 
     struct wal *wal = &backend->pool.wal;
 

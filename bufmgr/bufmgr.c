@@ -5,6 +5,7 @@
 #include "bufmgr/commit.h"
 #include "bufmgr/deadlock.h"
 #include "bufmgr/dirty_map.h"
+#include "bufmgr/follow.h"
 #include "bufmgr/footprint.h"
 #include "bufmgr/open_file.h"
 #include "bufmgr/stream.h"
@@ -39,6 +40,7 @@ bufmgr_layout(struct bufmgr *self, struct layout *layout, struct wal *wal)
     footprint_layout(self, layout);
     dirty_map_layout(self, layout);
     edit_log_layout(self, layout);
+    follow_layout(self, layout);
     self->pages = layout_aligned(layout, self->buffers, self->page_bytes, MAX_PAGE_BYTES);
     wal->pages = self->pages;
 }
@@ -103,6 +105,8 @@ reclaim_pages(struct bufmgr *self, uint32_t slot)
 
     word_store(&self->quotas[slot], 0);
     wishes_forget_all(self, slot);
+    if (self->follow)
+        follow_let_go(self, slot);
     for (buffer_id buffer = 0; (buffer = footprint_next_pin(self, slot, buffer)) != NO_BUFFER; buffer++) {
         struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
         bool owned = lwlock_owner(&descriptor->lock) == slot + 1;

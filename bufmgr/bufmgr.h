@@ -37,6 +37,9 @@ struct pattern {
 
 struct async;
 struct edit_log;
+struct follow_slot;
+struct follow_state;
+struct followed_file;
 struct footprint;
 struct wish;
 
@@ -71,7 +74,10 @@ struct bufmgr {
     AO_t *dirty_maps;
     uint32_t dirty_map_words;
     char *edit_logs;
-    uint32_t edit_log_bytes; /* of records */
+    uint32_t edit_log_bytes;     /* of records */
+    struct follow_state *follow; /* these three are NULL unless the pool is a follower: see follow.h */
+    struct follow_slot *follow_slots;
+    struct followed_file *followed_files;
 
     /* A backend's own. */
     struct edit_log *log;
@@ -82,7 +88,8 @@ struct bufmgr {
     struct transaction transaction;
     uint32_t lost_to; /* slot + 1 of the backend that waited for it in its last deadlock, until it retries */
     uint64_t winner_waits_since;
-    struct async *async; /* NULL until it has used PP_ASYNC */
+    uint64_t step_patience_ns; /* how long its next transaction would give way to a follower's step */
+    struct async *async;       /* NULL until it has used PP_ASYNC */
     struct pp_file *files;
     struct pp_stream *streams;
     uint32_t stream_count;

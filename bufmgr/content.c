@@ -2,6 +2,7 @@
 #include "bufmgr/content.h"
 
 #include "bufmgr/edit_log.h"
+#include "bufmgr/follow.h"
 #include "bufmgr/wishes.h"
 #include "shmem/bell.h"
 
@@ -135,8 +136,8 @@ acquire(struct bufmgr *self, buffer_id buffer, unsigned flags)
     return 0;
 }
 
-int
-content_lock_slowly(struct bufmgr *self, buffer_id buffer, unsigned flags)
+static int
+lock_once(struct bufmgr *self, buffer_id buffer, unsigned flags)
 {
     struct repeat *repeat = repeats_find(&self->repeats, buffer);
     int status = acquire(self, buffer, flags);
@@ -144,6 +145,19 @@ content_lock_slowly(struct bufmgr *self, buffer_id buffer, unsigned flags)
     if (status == 0 && repeat)
         ++*(flags & PP_SHARED ? &repeat->shares : &repeat->exclusives);
     return conclude(self, buffer, flags, status);
+}
+
+int
+content_lock_slowly(struct bufmgr *self, buffer_id buffer, unsigned flags)
+{
+    int status = lock_once(self, buffer, flags);
+
+    while (unlikely(self->follow) && status == 0 && !follow_allows_lock(self, buffer)) {
+        content_unlock(self, buffer, content_mode(flags));
+        if ((status = follow_await_page(self, buffer, flags)) == 0)
+            status = lock_once(self, buffer, flags);
+    }
+    return status;
 }
 
 int

@@ -62,7 +62,7 @@ content_unlock(struct bufmgr *self, buffer_id buffer, unsigned mode)
 static ALWAYS_INLINE int
 content_lock(struct bufmgr *self, buffer_id buffer, unsigned flags)
 {
-    if (!(flags & PP_EXCLUSIVE) || repeats_find(&self->repeats, buffer) ||
+    if (!(flags & PP_EXCLUSIVE) || repeats_find(&self->repeats, buffer) || unlikely(self->follow) ||
         !lwlock_try_exclude(self->member, &bufmgr_descriptor(self, buffer)->lock))
         return content_lock_slowly(self, buffer, flags);
     return 0;

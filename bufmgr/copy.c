@@ -32,7 +32,9 @@ static ALWAYS_INLINE int
 copy_page_out(struct pp_file *file, buffer_id buffer, struct span *span, char **to)
 {
     struct bufmgr *self = file->bufmgr;
-    int status = transaction_keep(self, buffer, PP_SHARED);
+    /* A follower stands still for the whole transaction, which can then read any amount. */
+    int status =
+        self->transaction.open && !self->follow ? transaction_keep_slowly(self, buffer, PP_SHARED) : 0;
 
     if (status == 0) {
         span->end = max_u64(span->offset, min_u64(span->end, open_file_bytes(file)));

@@ -17,6 +17,8 @@ call_open(struct bufmgr *self, const char *path, unsigned flags)
 
     if (status != -ENOENT || !(flags & PP_CREATE))
         return status;
+    if (self->follow)
+        return fail(EROFS, "%s: the writer has no such logged file, and a follower cannot create one", path);
     open.flags = flags;
     open.amount = umask_of_caller();
     return call_make(self->aio, &open);

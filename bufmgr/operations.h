@@ -21,6 +21,7 @@ enum {
     OP_RENAME,
     OP_UNLINK,
     OP_SWEEP,
+    OP_STEP,
     OPERATIONS
 };
 

@@ -87,7 +87,8 @@ page_peek_slowly(struct pp_file *file, pp_block block, buffer_id *buffer, AO_t *
     /* Our own open edit is no reason to wait. The view then lasts until that is committed or rolled back. */
     while (status == 0 && ((*version = word_load(&bufmgr_descriptor(self, *buffer)->version)) & 1) &&
            !content_is_mine(self, *buffer))
-        status = content_await_edit(self, *buffer, 0, false);
+        if ((status = content_await_edit(self, *buffer, 0, false)) == 0)
+            status = read_wait(file, *buffer, 0); /* a follower's step can leave it without contents */
     pin_release(self, *buffer);
     return status;
 }

@@ -4,6 +4,7 @@
 #include "bufmgr/async.h"
 #include "bufmgr/commit.h"
 #include "bufmgr/deadlock.h"
+#include "bufmgr/follow.h"
 #include "bufmgr/page.h"
 #include "bufmgr/wishes.h"
 
@@ -24,8 +25,11 @@ transaction_begin(struct bufmgr *self)
         return fail(EBUSY, "this backend has open edits; commit them or roll them back first");
     if (unlikely(self->lost_to) && !(self->async && self->async->lost_at))
         deadlock_give_way(self);
-    self->transaction.open = true;
-    return 0;
+
+    int status = unlikely(self->follow) ? follow_hold_still(self) : 0;
+
+    self->transaction.open = status == 0;
+    return status;
 }
 
 static bool
@@ -161,6 +165,8 @@ release_kept(struct bufmgr *self)
         }
         page_release(self, buffer, mode);
     }
+    if (unlikely(self->follow))
+        follow_let_go(self, self->member->slot);
     self->member->gives_way = false;
     *transaction = (struct transaction){.birth = transaction->lost ? transaction->birth : 0,
                                         .kept = {transaction->kept.buffers, 0, transaction->kept.capacity}};

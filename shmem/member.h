@@ -48,6 +48,7 @@ enum role {
     ROLE_FILE_WORKER,
     ROLE_CHECKPOINTER,
     ROLE_WAL_WRITER,
+    ROLE_FOLLOWER,
     ROLE_LAUNCHER,
 };
 
@@ -190,6 +191,13 @@ static inline uint32_t
 member_first_added_slot(const struct member *self)
 {
     return member_wal_writer_slot(self) + 1 + MAX_DEPUTIES;
+}
+
+/* A follower has no log of its own, so the slot is free. */
+static inline uint32_t
+member_follower_slot(const struct member *self)
+{
+    return member_wal_writer_slot(self);
 }
 
 static inline bool

@@ -65,6 +65,8 @@ static const struct setting table[] = {
     {FIELD(wal_buffer_size), KIND_PAGES, "512kB", .min = 1, .max_bytes = 64 << 20},
     {FIELD(huge_pages), KIND_CHOICE, "try", .choices = huge_page_modes},
     {FIELD(shared_memory_type), KIND_CHOICE, "auto", .choices = memory_types},
+    {FIELD(follow), KIND_CHOICE, "off", .choices = booleans},
+    {FIELD(remote_cache_size), KIND_PAGES, "1GB", .min = 0, .max = 1U << 28},
     {"private", offsetof(struct settings, private_pool), KIND_CHOICE, "off", .choices = booleans},
 };
 

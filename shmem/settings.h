@@ -58,6 +58,8 @@ struct settings {
     uint32_t wal_buffer_size;          /* pages: 1 to 64MB; 512kB */
     uint32_t huge_pages;               /* enum huge_pages; try */
     uint32_t shared_memory_type;       /* enum memory_type; auto */
+    uint32_t follow;                   /* boolean; off */
+    uint32_t remote_cache_size;        /* pages: 0 to 2^28; 1GB */
     uint32_t private_pool;             /* "private": boolean; off */
 };
 

@@ -27,7 +27,7 @@ is_for_lock(wait_key key)
 static bool
 is_interruptible(wait_key key)
 {
-    return wait_is_for_page(key) || wait_key_kind(key) == WAIT_LOG || wait_key_kind(key) == WAIT_LOG_ROOM;
+    return wait_is_for_page(key) || (wait_key_kind(key) >= WAIT_LOG && wait_key_kind(key) <= WAIT_STEP);
 }
 
 struct waiter

@@ -3,6 +3,7 @@
 #include "worker/operations.h"
 
 #include "bufmgr/read.h"
+#include "bufmgr/step.h"
 #include "bufmgr/write.h"
 #include "worker/calls.h"
 
@@ -11,7 +12,8 @@
  * truncate or an evict holds its file's readers off from the moment that it is queued.
  */
 const struct operation operations[OPERATIONS] = {
-    [OP_READ] = {"read", QUEUE_PAGES, .is_read = true, .prepare = read_prepare, .complete = read_complete},
+    [OP_READ] = {"read", QUEUE_PAGES, .is_read = true, .asks_store = true, .prepare = read_prepare,
+                 .complete = read_complete},
     [OP_WRITE] = {"write", QUEUE_PAGES, .prepare = write_prepare, .complete = write_complete},
 
     [OP_CLEAN] = {"clean", QUEUE_PAGES, .errand = run_clean},
@@ -28,15 +30,18 @@ const struct operation operations[OPERATIONS] = {
     [OP_TRUNCATE] = {"truncate", QUEUE_PAGES, CLAIM_FILE, HOLD_PINS | HOLD_WRITES | HOLD_END,
                      .syncs_segments = true, .needs_open_pool = true, .run = run_truncate},
     [OP_EVICT] = {"evict", QUEUE_PAGES, CLAIM_FILE, HOLD_PINS | HOLD_END, .syncs_segments = true,
-                  .needs_open_pool = true, .run = run_evict},
+                  .needs_open_pool = true, .asks_store = true, .run = run_evict},
 
     [OP_SET_LOGGING] = {"set logging", QUEUE_FILES, CLAIM_FILE, HOLD_LOGGING, .needs_open_pool = true,
                         .run = run_set_logging},
     [OP_MAKE_LOG_ROOM] = {"make room in the log", QUEUE_FILES, .errand = run_make_log_room},
 
     /* These find out what to claim only as they run: see names.h. */
-    [OP_OPEN] = {"open", QUEUE_NAMES, .needs_open_pool = true, .run = run_open},
+    [OP_OPEN] = {"open", QUEUE_NAMES, .needs_open_pool = true, .asks_store = true, .run = run_open},
     [OP_RENAME] = {"rename", QUEUE_NAMES, .needs_open_pool = true, .run = run_rename},
     [OP_UNLINK] = {"unlink", QUEUE_NAMES, .needs_open_pool = true, .run = run_unlink},
-    [OP_SWEEP] = {"sweep", QUEUE_NAMES, .run = run_sweep},
+    [OP_SWEEP] = {"sweep", QUEUE_NAMES, .asks_store = true, .run = run_sweep},
+
+    /* The follower's own. Others only ever complete it. */
+    [OP_STEP] = {"step", QUEUE_PAGES, .complete = step_complete},
 };
