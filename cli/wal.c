@@ -1,5 +1,4 @@
-/* wal.c - wal: lists the write-ahead log from its checkpoint on, or salvages a directory that recovery
- * refuses. */
+/* wal.c - wal: lists the write-ahead log, or salvages a directory that recovery refuses. */
 #include "cli/cli.h"
 
 #include "base/clock.h"
@@ -288,29 +287,12 @@ list_log(struct log_listing *self, const struct checkpoint_file *checkpoint, boo
     return code;
 }
 
-/* With no checkpoint file there must be no log either, or we would call a directory clean that is not. */
-static int
-read_checkpoint(int dir_fd, struct checkpoint_file *checkpoint, bool *exists)
-{
-    struct log_files list;
-    int status = checkpoint_file_read(dir_fd, checkpoint);
-
-    *exists = status != -ENOENT;
-    if (*exists)
-        return status;
-    log_files_list(dir_fd, &list);
-    free(list.files);
-    return list.count > 0 ? fail(ENOENT, WAL_DIRECTORY " holds a log, but " WAL_CHECKPOINT_NAME " is missing")
-                          : 0;
-}
-
 static int
 list(const struct arguments *arguments)
 {
     struct log_listing self = {.json = arguments->json,
                                .shows_records = !arguments->options[WAL_OPTION_FRAMES]};
     struct checkpoint_file checkpoint = {0};
-    bool exists;
 
     if (!arguments_number(arguments, WAL_OPTION_FROM, 0, UINT64_MAX, &self.first_epoch))
         return EXIT_MISUSE;
@@ -318,9 +300,10 @@ list(const struct arguments *arguments)
         return print_failure("out of memory");
     self.dir_fd = disk_open_directory(AT_FDCWD, arguments->dir);
 
-    int code = self.dir_fd < 0 || read_checkpoint(self.dir_fd, &checkpoint, &exists) < 0
+    int status = self.dir_fd < 0 ? self.dir_fd : checkpoint_file_read(self.dir_fd, &checkpoint);
+    int code = self.dir_fd < 0 || (status < 0 && status != -ENOENT)
                    ? print_pool_failure()
-                   : list_log(&self, &checkpoint, exists);
+                   : list_log(&self, &checkpoint, status == 0);
 
     for (uint32_t number = 0; number < MOST_FILES; number++)
         free(self.names[number]);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "storage/storage.h"
 #include "wal/disk.h"
+#include "wal/log_files.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -61,12 +62,28 @@ read_whole(int fd, struct checkpoint_file *file)
     return got < 0 ? (int) got : parse(file, bytes);
 }
 
+static bool
+has_log_files(int dir_fd)
+{
+    struct log_files list;
+
+    log_files_list(dir_fd, &list);
+    free(list.files);
+    return list.count > 0;
+}
+
+/* It is made before the first log file, so log files that were there before we looked for it have lost it. */
 int
 checkpoint_file_read(int dir_fd, struct checkpoint_file *file)
 {
+    bool must_exist = has_log_files(dir_fd);
     int fd = openat(dir_fd, WAL_CHECKPOINT_NAME, O_RDONLY | O_CLOEXEC);
 
     *file = (struct checkpoint_file){.head = never_logged};
+    if (fd < 0 && errno == ENOENT && must_exist)
+        return fail(EBADMSG,
+                    WAL_CHECKPOINT_NAME " is missing, though " WAL_DIRECTORY
+                                        " holds a log (if that is another directory's, move it away)");
 
     int status = fd < 0 ? fail_errno("cannot open " WAL_CHECKPOINT_NAME) : read_whole(fd, file);
 

@@ -13,7 +13,10 @@ struct checkpoint_file {
     char *memory; /* the caller frees it, after a failure too */
 };
 
-/* -ENOENT if there is none, and then `head` is that of a directory which has never had a log. */
+/*
+ * -ENOENT if there is none, and no log. -EBADMSG if it is damaged, or a log has lost it. After either, `head`
+ * is that of a directory which has never had a log.
+ */
 int checkpoint_file_read(int dir_fd, struct checkpoint_file *file);
 /* Replaces it, durably. After a failure it may be either one. */
 int checkpoint_file_write(int dir_fd, const struct wal_checkpoint *head, struct wal_records bindings);

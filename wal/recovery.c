@@ -60,10 +60,17 @@ static int
 check_log_is_ours(const struct recovery *self)
 {
     int status = log_files_check_own(self->dir_fd, self->checkpoint.head.run);
+    const char *dir = self->options->dir;
 
+    if (status == -EXDEV && !self->checkpoint.head.needs_replay)
+        return fail(EUCLEAN, "%s has nothing to replay, but %s. Move that " WAL_DIRECTORY " away", dir,
+                    error_message());
     if (status == -EXDEV)
-        return fail(EUCLEAN, "%s: %s. Put this directory's own " WAL_DIRECTORY " back, or move that one away",
-                    self->options->dir, error_message());
+        return fail(EUCLEAN,
+                    "%s needs recovery, but %s. Put this directory's own " WAL_DIRECTORY
+                    " back, or restore a backup; or move that one away and lose the commits since the last "
+                    "checkpoint with `pinpool wal --salvage -D %s`",
+                    dir, error_message(), dir);
     return status == -ENOENT ? 0 : status;
 }
 
@@ -140,6 +147,9 @@ survey_log(struct recovery *self)
     }
     if (status == 0 && found == 0)
         found = wal_reader_check_end(&reader);
+    if (status == 0 && found == 0 && reader.found_part)
+        member_log(self->options->logger, "the last frame, of epoch %" PRIu64 ", is torn, and is left out",
+                   reader.epoch);
     self->end_epoch = reader.epoch;
     self->end_position = reader.position;
     self->lost_its_end = found < 0;
@@ -163,6 +173,18 @@ bound_file(const struct recovery *self, const struct wal_party *party)
     return party->part == WAL_BOUND_PART ? self->survey->files[party->number] : NULL;
 }
 
+/* If the log's end is lost, the rename may have been done long ago, and the old name used again. */
+static bool
+has_old_name(const struct recovery *self, const struct wal_names *names)
+{
+    struct file_facts facts;
+
+    if (!self->lost_its_end || !self->is_original)
+        return exists(self, names->paths);
+    return path_facts(self->dir_fd, names->paths, &facts) == 0 &&
+           wal_identity_equal(wal_identity_of(&facts.identity), names->subject.identity);
+}
+
 /* An intent with no outcome will be finished. Its victim does not matter, and its subject has either name. */
 static void
 foresee(struct recovery *self, const struct wal_names *names)
@@ -171,7 +193,7 @@ foresee(struct recovery *self, const struct wal_names *names)
 
     if (subject)
         path_of_segment(subject->replay.file.path,
-                        exists(self, names->paths) ? names->paths : wal_second_path(names), 0);
+                        has_old_name(self, names) ? names->paths : wal_second_path(names), 0);
     if (bound_file(self, &names->victim))
         survey_unbind(self->survey, names->victim.number);
 }
@@ -183,8 +205,11 @@ check_file(const struct recovery *self, const struct wal_file *file)
     uint64_t bytes;
     int status = plain_file_examine(self->dir_fd, file, &identity, &bytes);
 
-    if (status == -ENOENT)
+    if (status == -ENOENT || status == -ENOTDIR)
         return fail(ENOENT, "the logged file %s is missing", file->path);
+    if (status == -EISDIR || status == -EINVAL || status == -ELOOP || status == -ENXIO)
+        return fail(ESTALE, "the logged file %s has been replaced by something that is not a file",
+                    file->path);
     if (status == 0 && self->is_original && !wal_identity_equal(identity, file->identity))
         return fail(ESTALE, "the logged file %s has been replaced by another", file->path);
     if (status == 0 && bytes < file->synced_bytes)
@@ -203,7 +228,7 @@ check_files(struct recovery *self)
     for (uint32_t caller = 0; caller < INTENTS; caller++)
         if (survey->intents[caller])
             foresee(self, &survey->intents[caller]->names);
-    for (uint32_t number = 0; status == 0 && number < MOST_FILES; number++) {
+    for (uint32_t number = 0; status == 0 && number < self->survey->numbers_used; number++) {
         if (survey->files[number] && (status = check_file(self, &survey->files[number]->replay.file)) < 0) {
             status =
                 refuse(self, status,
@@ -241,6 +266,24 @@ finish_intent(struct recovery *self, const struct surveyed_intent *intent)
         (status = disk_sync_parent(self->dir_fd, names->paths)) < 0)
         return status;
     return catalog_exists(self->dir_fd) ? catalog_follow(self->dir_fd, names, is_rename) : 0;
+}
+
+/* If the log's end is lost, so may an outcome be, and the names may since have gone to other files. */
+static int
+finish_intents(struct recovery *self)
+{
+    int status = 0;
+
+    for (uint32_t caller = 0; status == 0 && caller < INTENTS; caller++) {
+        const struct surveyed_intent *intent = self->survey->intents[caller];
+
+        if (intent && self->lost_its_end)
+            member_log(self->options->logger, "salvage does not finish the %s of %s, whose outcome is lost",
+                       wal_kind_name(intent->kind), intent->names.paths);
+        else if (intent)
+            status = finish_intent(self, intent);
+    }
+    return status;
 }
 
 /* ---- The second pass ---- */
@@ -294,14 +337,14 @@ replay_log(struct recovery *self)
 
     if (status == 0)
         status = replay_frames(self, replay);
-    for (uint32_t number = 0; status == 0 && number < MOST_FILES; number++)
+    for (uint32_t number = 0; status == 0 && number < self->survey->numbers_used; number++)
         if (files[number] && files[number]->is_being_cut)
             status =
                 replay_apply(replay, &files[number]->replay,
                              &(struct wal_entry){.record = {WAL_TRUNCATE, .value = files[number]->cut_to}});
     if (status == 0)
         status = replay_flush(replay);
-    for (uint32_t number = 0; status == 0 && number < MOST_FILES; number++) {
+    for (uint32_t number = 0; status == 0 && number < self->survey->numbers_used; number++) {
         if (files[number]) {
             status = replay_finish(replay, &files[number]->replay);
             count++;
@@ -322,13 +365,10 @@ recover(struct recovery *self)
                head->epoch);
     self->next_report = clock_after_ms(PROGRESS_MS);
     if (status < 0 || (status = check_log_is_not_shared(self)) < 0 || (status = survey_log(self)) < 0 ||
-        (status = check_files(self)) < 0)
+        (status = check_files(self)) < 0 || (status = finish_intents(self)) < 0)
         return status;
-    for (uint32_t caller = 0; status == 0 && caller < INTENTS; caller++)
-        if (self->survey->intents[caller])
-            status = finish_intent(self, self->survey->intents[caller]);
 
-    int files = status < 0 ? status : replay_log(self);
+    int files = replay_log(self);
     uint64_t frames = self->end_epoch - head->epoch;
     uint64_t bytes = self->end_position - head->position;
 
@@ -352,21 +392,9 @@ do_without_checkpoint(struct recovery *self)
 
     if (status == 0 && (status = log_files_remove_all(self->dir_fd)) == -ENOENT)
         status = 0;
+    checkpoint_note_gap(&self->checkpoint.head, 1, UNKNOWN_EPOCHS);
     return status < 0 ? status
                       : checkpoint_file_write(self->dir_fd, &self->checkpoint.head, (struct wal_records){0});
-}
-
-/* The checkpoint file is made before the first log file, so log files without one have lost it. */
-static int
-run_without_checkpoint(struct recovery *self)
-{
-    int status = log_files_check_own(self->dir_fd, self->checkpoint.head.run);
-
-    if (status != -EXDEV)
-        return status == -ENOENT ? 0 : status;
-    error_format(WAL_CHECKPOINT_NAME " is missing, though " WAL_DIRECTORY " holds a log (if that is another "
-                                     "directory's, move it away)");
-    return do_without_checkpoint(self);
 }
 
 /* The checkpoint file that we read may not be durable yet, if the last pool died as it replaced it. */
@@ -376,7 +404,7 @@ run(struct recovery *self)
     int status = checkpoint_file_read(self->dir_fd, &self->checkpoint);
 
     if (status == -ENOENT)
-        return run_without_checkpoint(self);
+        return 0;
     if (status == -EBADMSG)
         return do_without_checkpoint(self);
     if (status < 0 || (status = check_log_is_ours(self)) < 0 ||

@@ -24,6 +24,7 @@ note_binding(struct wal_survey *self, const struct wal_entry *entry)
     file->bound_at = self->records;
     survey_unbind(self, entry->record.number);
     self->files[entry->record.number] = file;
+    self->numbers_used = (uint32_t) max_u64(self->numbers_used, entry->record.number + 1U);
     return 0;
 }
 
@@ -99,7 +100,7 @@ survey_records(struct wal_survey *self, struct wal_records records)
 void
 survey_free(struct wal_survey *self)
 {
-    for (uint32_t number = 0; self && number < MOST_FILES; number++)
+    for (uint32_t number = 0; self && number < self->numbers_used; number++)
         free(self->files[number]);
     for (size_t caller = 0; self && caller < sizeof self->intents / sizeof(void *); caller++)
         free(self->intents[caller]);

@@ -23,6 +23,7 @@ struct surveyed_intent {
 struct wal_survey {
     struct surveyed_file *files[MOST_FILES];                       /* by number; NULL if it is not bound */
     struct surveyed_intent *intents[MAX_BACKENDS + MAX_OWN_SLOTS]; /* by caller; those with no outcome */
+    uint32_t numbers_used;                                         /* none from this on has been bound */
     uint64_t records, commits;
 };
 

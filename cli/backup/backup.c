@@ -24,14 +24,11 @@ static int
 check_needs_no_recovery(struct backup *self)
 {
     struct checkpoint_file checkpoint;
-    struct log_files list;
     int status = checkpoint_file_read(self->dir_fd, &checkpoint);
 
     self->checkpoint = checkpoint.head;
     free(checkpoint.memory);
-    log_files_list(self->dir_fd, &list);
-    free(list.files);
-    if (status == -EBADMSG || checkpoint.head.needs_replay || (status == -ENOENT && list.count > 0))
+    if (status == -EBADMSG || checkpoint.head.needs_replay)
         return fail(EUCLEAN, "the files in %s need recovery; run `pinpool start` there first", self->dir);
     return status < 0 && status != -ENOENT ? status : recovery_check_is_whole(self->dir_fd, self->dir);
 }
