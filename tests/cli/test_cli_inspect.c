@@ -426,6 +426,21 @@ START_TEST(top_shows_files_inertly_and_quits_on_q)
 }
 END_TEST
 
+START_TEST(top_shows_the_log_and_deadlocks)
+{
+    int terminal;
+
+    pool_start(SETTINGS(SMALL));
+
+    pid_t top = start_top(24, 80, &terminal);
+
+    await_on_screen(terminal, _i ? "deadlocks" : "commits/sync");
+    ck_assert_int_eq(write(terminal, "q", 1), 1);
+    child_join(top);
+    pool_stop();
+}
+END_TEST
+
 START_TEST(top_fits_a_tiny_terminal_and_ends_with_the_pool)
 {
     int terminal;
@@ -462,6 +477,7 @@ test_suite(void)
     tcase_add_loop_test(tcase, an_absolute_path_outside_the_pool_is_refused, 0, 3);
     tcase_add_test(tcase, prewarm_fails_on_a_damaged_page);
     tcase_add_test(tcase, top_shows_files_inertly_and_quits_on_q);
+    tcase_add_loop_test(tcase, top_shows_the_log_and_deadlocks, 0, 2);
     tcase_add_test(tcase, top_fits_a_tiny_terminal_and_ends_with_the_pool);
     return suite;
 }
