@@ -9,6 +9,10 @@ enum {
     WORD_BUFFERS = GROUP_BUFFERS * WORD_GROUPS
 };
 
+/* Above a word's groups: this flag, and then the count. */
+#define WATCHED ((AO_t) 1 << WORD_GROUPS)
+#define ONE_MARK (WATCHED << 1)
+
 void
 dirty_map_layout(struct bufmgr *self, struct layout *layout)
 {
@@ -33,11 +37,10 @@ void
 dirty_map_mark(const struct bufmgr *self, buffer_id buffer)
 {
     AO_t *word = word_of(self, tag_file(word_load(&bufmgr_descriptor(self, buffer)->tag)), buffer);
-    AO_t value;
 
-    do
-        value = word_load(word);
-    while (!word_swap_if(word, value, (value | bit_of(buffer)) + ((AO_t) 1 << WORD_GROUPS)));
+    for (AO_t value; ((value = word_load(word)) & (bit_of(buffer) | WATCHED)) != bit_of(buffer);)
+        if (word_swap_if(word, value, ((value | bit_of(buffer)) & ~WATCHED) + ONE_MARK))
+            break;
 }
 
 bool
@@ -51,9 +54,14 @@ static size_t
 search_word(const struct bufmgr *self, file_id file, buffer_id first, size_t enough, struct dirty_page *pages)
 {
     AO_t *word = word_of(self, file, first);
-    AO_t value = word_load(word);
     AO_t clean_groups = 0;
     size_t count = 0;
+
+    if (!(uint32_t) word_load(word))
+        return 0;
+    word_set(word, WATCHED);
+
+    AO_t value = word_load(word);
 
     for (uint32_t groups = (uint32_t) value; groups && count < enough; groups &= groups - 1) {
         buffer_id start = first + (buffer_id) __builtin_ctz(groups) * GROUP_BUFFERS;
@@ -68,7 +76,7 @@ search_word(const struct bufmgr *self, file_id file, buffer_id first, size_t eno
         }
         clean_groups |= count == before ? bit_of(start) : 0;
     }
-    if (clean_groups)
+    if (clean_groups && (value & WATCHED))
         word_swap_if(word, value, value & ~clean_groups);
     return count;
 }

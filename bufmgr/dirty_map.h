@@ -2,8 +2,11 @@
  * dirty_map.h - where each file's dirty pages are, so that flushing one need not search the pool.
  *
  * A file has a bit for each group of 64 buffers. D1: a dirty page's bit is set, once its edit may be
- * committed. Each word of 32 bits also counts the times that one was set. So anyone may clear the bits of
- * groups that they found clean, by a compare-and-swap that fails if a page has become dirty meanwhile.
+ * committed.
+ *
+ * An editor whose bit is set already writes nothing, unless the word is *watched*. Then it ends the watch,
+ * and counts that in the word. So anyone may watch a word, search its groups, and clear the bits of the clean
+ * ones, by a compare-and-swap that fails if a page has become dirty meanwhile.
  */
 #ifndef BUFMGR_DIRTY_MAP_H
 #define BUFMGR_DIRTY_MAP_H
@@ -16,7 +19,7 @@ struct dirty_page {
 };
 
 void dirty_map_layout(struct bufmgr *self, struct layout *layout);
-/* After BUFFER_DIRTY is set. */
+/* After the full barrier that set BUFFER_DIRTY. */
 void dirty_map_mark(const struct bufmgr *self, buffer_id buffer);
 bool dirty_map_is_marked(const struct bufmgr *self, file_id file, buffer_id buffer);
 
