@@ -10,7 +10,8 @@
 
 enum {
     HELP_MS = 10,
-    NET_MS = 20
+    NET_MS = 20,
+    QUICK_CALL_US = 30
 };
 
 int
@@ -197,6 +198,9 @@ await_change(struct aio *self, uint32_t index, AO_t word, uint64_t deadline, boo
         wait_begin(self->member, wait_key_of(WAIT_IO, index), min_u64(deadline, wait_net(NET_MS)));
     int status = 0;
 
+    /* Most calls take a worker less time than it would take us to sleep and be woken. */
+    if (!aio_operation(self, index)->prepare && aio_has_spare_processor(self))
+        waiter.yield_until = clock_now() + QUICK_CALL_US * NS_PER_US;
     while (status == 0 && word_load(&handle->word) == word &&
            !(interruptible && wait_is_interrupted(self->member)))
         status = condvar_step(&handle->changed, &waiter);

@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "shmem/bell.h"
 
+#include <sched.h>
+
 enum {
     SPINS = 100,
     IDLE_SPINS = 400,
@@ -97,6 +99,10 @@ wait_step(struct waiter *waiter, AO_t *flags, AO_t flag)
     if (waiter->spins_left > 0) {
         waiter->spins_left--;
         cpu_relax();
+        return 0;
+    }
+    if (waiter->yield_until && clock_now() < waiter->yield_until) {
+        sched_yield();
         return 0;
     }
     if (waiter->shown != waiter->key) {

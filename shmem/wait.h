@@ -93,6 +93,7 @@ struct waiter {
     wait_key shown; /* the key that it has announced since it last slept, or 0 */
     uint64_t deadline;
     uint64_t look_again_at; /* the caller's: cuts the next sleep short */
+    uint64_t yield_until;   /* the caller's, before the first step: until then it only yields the processor */
     uint64_t asleep_since;  /* 0 until the first sleep */
     unsigned spins_left;
     bool in_line; /* its slot shows what it wants */
