@@ -1,6 +1,7 @@
 /* open_file.c - a backend's handle on a file. */
 #include "bufmgr/open_file.h"
 
+#include "bufmgr/reopen.h"
 #include "storage/no_fd.h"
 #include "storage/umask.h"
 
@@ -24,27 +25,36 @@ call_open(struct bufmgr *self, const char *path, unsigned flags)
     return call_make(self->aio, &open);
 }
 
+static int
+find(struct bufmgr *self, const char *path, unsigned flags, struct found_entry *found)
+{
+    if (reopen_find(self, path, flags, found))
+        return 0;
+
+    const struct call *call = call_of(self->aio, self->member->slot);
+    int status = call_open(self, path, flags);
+
+    *found = (struct found_entry){call->subject, call->answer};
+    return status;
+}
+
 /*
- * The worker finds the entry, but the backend marks it open itself, so that the mark is one write in its own
- * name. The file worker claims an entry and then counts its openers; we mark it and then look for a claim.
+ * Whoever finds the entry, the backend marks it open itself, so that the mark is one write in its own name.
+ * The file worker claims an entry and then counts its openers; we mark it and then look for a claim.
  */
 static int
 find_and_mark(struct bufmgr *self, const char *path, unsigned flags, file_id *id)
 {
-    const struct call *call = call_of(self->aio, self->member->slot);
-
     for (;;) {
-        int status = call_open(self, path, flags);
+        struct found_entry found;
+        int status = find(self, path, flags, &found);
 
         if (status < 0)
             return status;
-        *id = call->subject;
-
-        uint64_t generation = call->answer;
-
+        *id = found.file;
         storage_note_open(self->storage, *id);
         status = call_await_holder(self->aio, *id, HOLD_PINS);
-        if (status == 0 && word_load(&self->storage->files[*id].generation) == generation)
+        if (status == 0 && word_load(&self->storage->files[*id].generation) == found.generation)
             return 0;
         storage_note_close(self->storage, *id);
         if (status < 0)

@@ -151,6 +151,7 @@ file_table_enter(struct storage *self, file_id file, const char *path, unsigned 
     word_store(&entry->format, format);
     word_store(&entry->segment_pages, storage_segment_pages_for(self, format));
     word_store(&entry->write_lock, WRITE_LOCK_NONE);
+    word_store(&entry->vetted, VETTED_NOT);
     word_store(&entry->never_synced, false);
     word_store(&entry->has_outsiders, false);
     outside_note_lock(self, file, false);
@@ -189,6 +190,16 @@ file_table_adopt_name(struct storage *self, file_id file, const char *path)
 {
     if (strcmp(storage_name(self, file), path) == 0)
         return;
+    word_store(&self->files[file].vetted, VETTED_NOT);
     file_table_offer_name(self, file, path);
     word_add(&self->files[file].name_in_use, 1);
+}
+
+void
+file_table_note_use(struct storage *self, file_id file)
+{
+    AO_t *last_opened = &self->files[file].last_opened;
+
+    if (word_load(last_opened) + 1 != word_load(&self->table->clock))
+        word_store(last_opened, word_add(&self->table->clock, 1));
 }

@@ -29,4 +29,7 @@ void file_table_adopt_survey(struct storage *self, file_id file, const struct fi
 void file_table_offer_name(struct storage *self, file_id file, const char *path);
 void file_table_adopt_name(struct storage *self, file_id file, const char *path);
 
+/* Makes it the last to be chosen for reuse. */
+void file_table_note_use(struct storage *self, file_id file);
+
 #endif

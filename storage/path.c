@@ -2,6 +2,7 @@
 #include "storage/path.h"
 
 #include "base/clock.h"
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "storage/beneath.h"
 
@@ -73,7 +74,7 @@ path_ctime_ns(const struct stat *status)
 /* The inode's generation is in its file handle. A birth time is second best: two files can share a clock
  * tick. */
 static uint64_t
-incarnation_of(int fd)
+incarnation_at(int fd, const char *leaf)
 {
     union {
         struct file_handle handle;
@@ -82,11 +83,23 @@ incarnation_of(int fd)
     struct statx status;
     int mount;
 
-    if (name_to_handle_at(fd, "", &name.handle, &mount, AT_EMPTY_PATH) == 0)
+    if (name_to_handle_at(fd, leaf, &name.handle, &mount, AT_EMPTY_PATH) == 0)
         return XXH3_64bits(name.handle.f_handle, name.handle.handle_bytes);
-    if (statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 && (status.stx_mask & STATX_BTIME))
+    if (statx(fd, leaf, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) == 0 &&
+        (status.stx_mask & STATX_BTIME))
         return (uint64_t) status.stx_btime.tv_sec * NS_PER_S + status.stx_btime.tv_nsec;
     return 0;
+}
+
+static struct file_facts
+facts_of(const struct stat *status, uint64_t incarnation)
+{
+    return (struct file_facts){
+        .identity = {status->st_dev, status->st_ino, incarnation},
+        .bytes = (uint64_t) status->st_size,
+        .changed_ns = path_ctime_ns(status),
+        .links = (uint32_t) status->st_nlink,
+    };
 }
 
 int
@@ -103,12 +116,7 @@ path_describe(int fd, const char *path, struct file_facts *facts)
                     S_ISFIFO(status.st_mode)   ? "FIFO"
                     : S_ISSOCK(status.st_mode) ? "socket"
                                                : "device");
-    *facts = (struct file_facts){
-        .identity = {status.st_dev, status.st_ino, incarnation_of(fd)},
-        .bytes = (uint64_t) status.st_size,
-        .changed_ns = path_ctime_ns(&status),
-        .links = (uint32_t) status.st_nlink,
-    };
+    *facts = facts_of(&status, incarnation_at(fd, ""));
     return 0;
 }
 
@@ -156,6 +164,23 @@ path_open_parent(int dir_fd, const char *path, const char **leaf)
 
     *leaf = split(path, parent);
     return path_open(dir_fd, parent, O_RDONLY | O_DIRECTORY);
+}
+
+/* The incarnation comes second. If it is that of a known file, that file had its inode all along. */
+bool
+path_glance(int dir_fd, const char *path, struct file_facts *facts)
+{
+    char parent[PATH_BYTES];
+    const char *leaf = strchr(path, '/') ? split(path, parent) : path;
+    int fd = leaf == path ? dir_fd : beneath_open(dir_fd, parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct stat status;
+    bool found = fd >= 0 && fstatat(fd, leaf, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode);
+
+    if (found)
+        *facts = facts_of(&status, incarnation_at(fd, leaf));
+    if (leaf != path)
+        descriptor_close(&fd);
+    return found;
 }
 
 bool
@@ -248,7 +273,7 @@ path_identify(int fd, const char *path, struct file_identity *identity)
 
     if (fstat(fd, &status) != 0)
         return fail_errno("cannot examine %s", path);
-    *identity = (struct file_identity){status.st_dev, status.st_ino, incarnation_of(fd)};
+    *identity = (struct file_identity){status.st_dev, status.st_ino, incarnation_at(fd, "")};
     return 0;
 }
 

@@ -51,6 +51,8 @@ int path_create(int dir_fd, const char *path, mode_t mask);
 int path_probe(int dir_fd, const char *path, struct file_facts *facts);
 /* The same, for those who want only the facts. */
 int path_facts(int dir_fd, const char *path, struct file_facts *facts);
+/* The same, without opening the file at all. False, with no message, on any failure and for a link. */
+bool path_glance(int dir_fd, const char *path, struct file_facts *facts);
 /* The facts of an open file. `path` is for messages. */
 int path_describe(int fd, const char *path, struct file_facts *facts);
 /* Returns a descriptor of the directory that holds `path`, and points `leaf` at the last part of it. */

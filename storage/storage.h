@@ -72,6 +72,12 @@ enum binding {
     FILE_UNBINDING
 };
 
+enum vetting {
+    VETTED_NOT,
+    VETTED_TO_READ,
+    VETTED_TO_WRITE
+};
+
 struct file_entry {
     /* Read on every hit. */
     alignas(CACHE_LINE) AO_t operation; /* the claim: see aio/claim.h */
@@ -94,7 +100,8 @@ struct file_entry {
     AO_t write_lock;        /* enum write_lock_state */
     AO_t file_system_limit; /* these two are set before any backend has it open for writing: see limits.h */
     AO_t limit;
-    AO_t last_opened; /* for choosing an entry to reuse */
+    AO_t last_opened; /* for choosing an entry to reuse. Any opener raises it. */
+    AO_t vetted;      /* enum vetting: what the opens under its present name have made ready */
     AO_t name_in_use; /* which of its two names; a rename fills the other one first */
     AO_t
         has_outsiders; /* was opened with PP_NO_FD, so others may use it beside the pool, under POSIX locks */
@@ -135,12 +142,12 @@ struct file_table {
     AO_t orphanings;
 
     alignas(CACHE_LINE) AO_t tickets; /* anyone's: counts the calls on names */
+    AO_t clock;                       /* anyone's: the source of `epoch` and `last_opened` */
 
     /* Workers only. */
-    alignas(CACHE_LINE) AO_t clock; /* the source of `epoch` and `last_opened` */
-    AO_t retiring_hand;             /* where the search for an entry to reuse goes on */
-    AO_t name_changes;              /* counts renames and unlinks, before they give up their claims */
-    AO_t lock_changes;              /* counts the write locks that the file worker may have missed */
+    alignas(CACHE_LINE) AO_t retiring_hand; /* where the search for an entry to reuse goes on */
+    AO_t name_changes;                      /* counts renames and unlinks, before they give up their claims */
+    AO_t lock_changes;                      /* counts the write locks that the file worker may have missed */
     struct turn checkpoint_turn;
     AO_t sync_failure;      /* errno of the first failed fsync of anything */
     AO_t directory_failure; /* and of any directory */

@@ -188,7 +188,7 @@ retire_for_room(struct bufmgr *self, struct call *call, file_id file)
     int status = entry_retire(self, call, file);
 
     if (status == -EAGAIN) {
-        word_store(&self->storage->files[file].last_opened, word_add(&self->storage->table->clock, 1));
+        file_table_note_use(self->storage, file);
         call->blocker = 0;
     }
     return status == -EBUSY ? -EAGAIN : status; /* opened just now */

@@ -206,7 +206,8 @@ run_open(void *context, struct call *call)
         sync_note_name(storage, file);
     if (call->flags & PP_NO_FD)
         word_store(&entry->has_outsiders, true);
-    word_store(&entry->last_opened, word_add(&storage->table->clock, 1));
+    file_table_note_use(storage, file);
+    word_raise(&entry->vetted, writes ? VETTED_TO_WRITE : VETTED_TO_READ);
     call->subject = file;
     call->answer = word_load(&entry->generation);
     return 0;

@@ -88,7 +88,7 @@ signal_workers(const pp_backend *backend, int signal)
     const struct member *member = &backend->pool.member;
 
     for (uint32_t slot = member->max_backends; slot < member_launcher_slot(member); slot++)
-        ck_assert_int_eq(kill((pid_t) word_load(&member->slots[slot].pid), signal), 0);
+        ck_assert_int_eq(kill(slot_pid(backend, slot), signal), 0);
 }
 
 START_TEST(a_hit_is_served_while_hundreds_of_misses_are_in_flight)
