@@ -2,6 +2,7 @@
 #include "proc/directory.h"
 
 #include "base/clock.h"
+#include "base/group.h"
 #include "proc/protocol.h"
 
 #include <fcntl.h>
@@ -47,7 +48,12 @@ directory_make(struct directory *self)
     for (const char *end = self->path; *end;) {
         end = strchrnul(end + 1, '/');
         (void) snprintf(path, sizeof path, "%.*s", (int) (end - self->path), self->path);
-        if (mkdir(path, 0777) == 0 ? !sync_parent(path) : errno != EEXIST)
+
+        bool is_new = mkdir(path, 0777) == 0;
+
+        if (is_new)
+            group_share_directory(AT_FDCWD, path);
+        if (is_new ? !sync_parent(path) : errno != EEXIST)
             return fail_errno("cannot make the directory %s", path);
     }
 
@@ -112,6 +118,7 @@ directory_mark_in_use(struct directory *self)
 
     if (fd < 0 && errno != EEXIST)
         return fail_errno("cannot make %s/" IN_USE_NAME, self->path);
+    group_share(fd);
     descriptor_close(&fd);
     self->is_marked = true;
     /* So that it outlives a power cut. A disk that cannot sync can still be read, so the pool goes on. */
@@ -126,9 +133,18 @@ directory_mark_clean(const struct directory *self)
     unlinkat(self->fd, IN_USE_NAME, 0);
 }
 
+/* bind() has applied the umask. Connecting takes the right to write. */
+static bool
+share_socket(const struct directory *self, gid_t group)
+{
+    return group == NO_GROUP ||
+           (fchownat(self->fd, SOCKET_NAME, (uid_t) -1, group, AT_SYMLINK_NOFOLLOW) == 0 &&
+            fchmodat(self->fd, SOCKET_NAME, 0660, 0) == 0);
+}
+
 /* We have the lock, so a socket that is there is no running pool's way in. */
 static int
-listen_on_socket(struct directory *self)
+listen_on_socket(struct directory *self, gid_t group)
 {
     struct sockaddr_un address;
     int status = protocol_address(self->fd, self->path, &address);
@@ -140,7 +156,8 @@ listen_on_socket(struct directory *self)
 
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-    if (fd < 0 || fchmod(fd, 0600) != 0 || bind(fd, (struct sockaddr *) &address, sizeof address) != 0) {
+    if (fd < 0 || fchmod(fd, 0600) != 0 || bind(fd, (struct sockaddr *) &address, sizeof address) != 0 ||
+        !share_socket(self, group)) {
         status = fail_errno("cannot make %s/" SOCKET_NAME, self->path);
         descriptor_close(&fd);
         return status;
@@ -160,18 +177,40 @@ open_log(const struct directory *self)
 {
     int fd = openat(self->fd, LOG_NAME, LOG_OPEN_FLAGS | O_CREAT, 0600);
 
-    return fd < 0 ? fail_errno("cannot open %s/" LOG_NAME, self->path) : fd;
+    if (fd < 0)
+        return fail_errno("cannot open %s/" LOG_NAME, self->path);
+    group_share(fd);
+    return fd;
+}
+
+/* Members must be able to enter the directory. But it is not ours to take from another group that uses it. */
+static void
+let_group_in(const struct directory *self, const struct member *member)
+{
+    const mode_t open_to_all = S_IROTH | S_IXOTH;
+    gid_t group = member->settings.group;
+    struct stat status;
+
+    if (group == NO_GROUP || fstat(self->lock_fd, &status) != 0 ||
+        (status.st_mode & open_to_all) == open_to_all)
+        return;
+    if (status.st_gid == group || !(status.st_mode & S_IRWXG))
+        group_share(self->lock_fd);
+    if (fstat(self->lock_fd, &status) == 0 && (status.st_gid != group || !(status.st_mode & S_IXGRP)))
+        member_log(member, "the group's members may be unable to enter %s: run chgrp and chmod g+rx on it",
+                   self->path);
 }
 
 int
 directory_open_socket_and_log(struct directory *self, struct member *member)
 {
-    int status = listen_on_socket(self);
+    int status = listen_on_socket(self, member->settings.group);
 
     if (status < 0 || (status = open_log(self)) < 0)
         return status;
     member->log_fd = status;
     member->log_dir_fd = self->fd;
+    let_group_in(self, member);
     return 0;
 }
 
@@ -230,7 +269,7 @@ directory_tend(struct directory *self, const struct member *member)
     if (self->misses < 2)
         return self->next_look;
 
-    int status = has_no_name(self) ? -ENOENT : listen_on_socket(self);
+    int status = has_no_name(self) ? -ENOENT : listen_on_socket(self, member->settings.group);
 
     /* A directory of overlayfs can keep its link count, but nothing can be made in it. */
     self->is_removed = status == -ENOENT;

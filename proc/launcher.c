@@ -9,6 +9,7 @@
  */
 #include "proc/launcher.h"
 
+#include "base/group.h"
 #include "proc/idle.h"
 #include "proc/orders.h"
 #include "proc/protocol.h"
@@ -55,7 +56,7 @@ take_signals(struct launcher *self)
 }
 
 static int
-check_launch(const struct launcher *self, const struct settings *settings)
+prepare_launch(const struct launcher *self, const struct settings *settings)
 {
     int backends = self->launch->backends;
 
@@ -66,7 +67,7 @@ check_launch(const struct launcher *self, const struct settings *settings)
         return fail(EINVAL, "nothing could attach to this pool: private=on is for pp_run and pinpool scan");
     if (settings->private_pool && self->directory.fd < 0)
         return fail_os(ENOENT, "cannot open %s", self->directory.path);
-    return 0;
+    return settings->private_pool ? 0 : group_adopt(settings->group);
 }
 
 /* Before the segment is made, so that it can use that much memory. It has something to say only after a
@@ -110,7 +111,7 @@ build_pool(struct launcher *self)
     int status;
 
     if ((status = protocol_directory(&directory->path)) < 0 || (status = directory_open(directory)) < 0 ||
-        (status = reload_read_first(self, &settings)) < 0 || (status = check_launch(self, &settings)) < 0 ||
+        (status = reload_read_first(self, &settings)) < 0 || (status = prepare_launch(self, &settings)) < 0 ||
         (directory->fd < 0 && launch->on_demand && (status = directory_make(directory)) < 0) ||
         (directory->fd >= 0 && !settings.private_pool && (status = directory_lock(directory)) < 0) ||
         (directory->fd >= 0 && (status = recover(self, &settings, &checkpoint)) < 0) ||

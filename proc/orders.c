@@ -1,6 +1,7 @@
 /* orders.c - what the launcher does for each request. A new one is a name in protocol.h, and a row here. */
 #include "proc/orders.h"
 
+#include "base/group.h"
 #include "proc/reload.h"
 #include "proc/stats.h"
 #include "proc/stopping.h"
@@ -110,14 +111,15 @@ static const struct order_kind {
     /* Replies, or notes what the peer is to wait for. A failure that it returns becomes the reply. */
     int (*obey)(struct launcher *self, const struct asker *asker);
     bool needs_same_version;
+    bool is_for_group; /* its members may give it, besides the owner and root */
     bool needs_open_pool;
 } kinds[] = {
-    [ORDER_ATTACH] = {attach, .needs_same_version = true, .needs_open_pool = true},
-    [ORDER_INSPECT] = {inspect, .needs_same_version = true},
+    [ORDER_ATTACH] = {attach, .is_for_group = true, .needs_same_version = true, .needs_open_pool = true},
+    [ORDER_INSPECT] = {inspect, .is_for_group = true, .needs_same_version = true},
     [ORDER_CHECKPOINT] = {checkpoint, .needs_open_pool = true},
     [ORDER_STOP] = {.obey = stop},
     [ORDER_STOP_IMMEDIATE] = {.obey = stop_at_once},
-    [ORDER_DESCRIBE] = {.obey = describe},
+    [ORDER_DESCRIBE] = {describe, .is_for_group = true},
     [ORDER_RELOAD] = {reload, .needs_open_pool = true},
 };
 
@@ -132,8 +134,13 @@ obey(struct launcher *self, struct peer *peer, const struct order_message *messa
     getsockopt(peer->socket, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){sizeof who});
     if (message->inode && !directory_is(&self->directory, message->device, message->inode))
         return fail(ECONNREFUSED, "this pool is another directory's");
-    if (who.uid != geteuid() && who.uid != 0)
-        return fail(EACCES, "the pool belongs to another user");
+    if (who.uid != geteuid() && who.uid != 0) {
+        if (!group_has_peer(self->pool.member.settings.group, peer->socket))
+            return fail(EACCES, "the pool belongs to another user");
+        if (kind && !kind->is_for_group)
+            return fail(EACCES,
+                        "only the pool's own user and root may do that; its group may attach, and look");
+    }
     if (!kind || (kind->needs_same_version && message->version != PROTOCOL_VERSION))
         return protocol_fail_mismatch(PP_VERSION,
                                       fields->bytes ? fields_text(fields, "release") : FIRST_RELEASE);

@@ -6,6 +6,7 @@
 
 #include "base/conf.h"
 #include "base/error.h"
+#include "base/group.h"
 #include "base/quantity.h"
 
 #include <inttypes.h>
@@ -16,6 +17,7 @@
 enum kind {
     KIND_CHOICE,
     KIND_COUNT,
+    KIND_GROUP,
     KIND_TIME,        /* milliseconds, rounded up: a short timeout must not become "none" */
     KIND_PAGE_SIZE,   /* bytes, a power of two */
     KIND_PAGES,       /* rounded down */
@@ -67,6 +69,7 @@ static const struct setting table[] = {
     {FIELD(shared_memory_type), KIND_CHOICE, "auto", .choices = memory_types},
     {FIELD(follow), KIND_CHOICE, "off", .choices = booleans},
     {FIELD(remote_cache_size), KIND_PAGES, "1GB", .min = 0, .max = 1U << 28},
+    {FIELD(group), KIND_GROUP, .initial = ""},
     {"private", offsetof(struct settings, private_pool), KIND_CHOICE, "off", .choices = booleans},
 };
 
@@ -214,11 +217,12 @@ assign(struct settings *settings, const struct setting *setting, const char *tex
 {
     uint32_t *field = (uint32_t *) ((char *) settings + setting->offset);
 
-    if (!*text)
+    if (!*text && setting->kind != KIND_GROUP)
         return fail(EINVAL, "%s has no value", setting->name);
 
-    int status = setting->kind == KIND_CHOICE ? parse_choice(setting->choices, text, field)
-                                              : parse_number(setting, settings->page_size, text, field);
+    int status = setting->kind == KIND_CHOICE  ? parse_choice(setting->choices, text, field)
+                 : setting->kind == KIND_GROUP ? group_parse(text, field)
+                                               : parse_number(setting, settings->page_size, text, field);
 
     return status < 0 ? fail(EINVAL, "%s = %.64s: %s", setting->name, text, error_message()) : 0;
 }
@@ -309,6 +313,8 @@ settings_show(const struct settings *settings, size_t index, char value[SETTING_
 
     if (setting->kind == KIND_CHOICE)
         (void) snprintf(value, SETTING_TEXT_BYTES, "%s", setting->choices[number]);
+    else if (setting->kind == KIND_GROUP)
+        group_format(value, SETTING_TEXT_BYTES, number);
     else
         format_number(value, setting, settings->page_size, number);
     return setting->name;

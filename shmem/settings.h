@@ -60,6 +60,7 @@ struct settings {
     uint32_t shared_memory_type;       /* enum memory_type; auto */
     uint32_t follow;                   /* boolean; off */
     uint32_t remote_cache_size;        /* pages: 0 to 2^28; 1GB */
+    uint32_t group;                    /* a gid; NO_GROUP */
     uint32_t private_pool;             /* "private": boolean; off */
 };
 

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/group.h"
 #include "storage/beneath.h"
 
 #include <fcntl.h>
@@ -55,6 +56,7 @@ path_create(int dir_fd, const char *path, mode_t mask)
     umask(own);
     if (fd < 0)
         return fd;
+    group_share(fd);
     close(fd);
     return 0;
 }

@@ -3,6 +3,7 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/group.h"
 #include "wal/disk.h"
 #include "wal/records.h"
 
@@ -93,6 +94,7 @@ catalog_add(int dir_fd, const struct wal_file *file)
     int status = fd < 0 ? fail_errno("cannot make %s", name)
                         : disk_write(fd, &entry, sizeof entry.checksum + length, 0, name);
 
+    group_share(fd);
     if (status == 0)
         status = disk_sync(fd, name);
     descriptor_close(&fd);

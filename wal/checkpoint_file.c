@@ -3,6 +3,7 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/group.h"
 #include "storage/storage.h"
 #include "wal/disk.h"
 #include "wal/log_files.h"
@@ -98,6 +99,7 @@ replace(int dir_fd, const char *contents, size_t bytes)
     int status =
         fd < 0 ? fail_errno("cannot make " UNFINISHED) : disk_write(fd, contents, bytes, 0, UNFINISHED);
 
+    group_share(fd);
     if (status == 0 && (status = disk_sync(fd, UNFINISHED)) == 0 &&
         renameat(dir_fd, UNFINISHED, dir_fd, WAL_CHECKPOINT_NAME) != 0)
         status = fail_errno("cannot replace " WAL_CHECKPOINT_NAME);

@@ -3,6 +3,7 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/group.h"
 #include "wal/disk.h"
 
 #include <fcntl.h>
@@ -137,6 +138,7 @@ prepare(int dir_fd, uint64_t run, const struct log_file *file, bool is_new)
     int fd = openat(dir_fd, UNFINISHED, O_WRONLY | O_CLOEXEC | (is_new ? O_CREAT | O_TRUNC : 0), 0600);
     int status = fd < 0 ? fail_errno("cannot make a file in " WAL_DIRECTORY) : 0;
 
+    group_share(fd);
     header.checksum = checksum_of(&header);
     if (status == 0 && is_new)
         status = fill_with_zeros(fd, WAL_BLOCK_BYTES + file->bytes);

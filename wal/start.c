@@ -1,6 +1,7 @@
 /* start.c - makes the log, when a pool first needs it. */
 #include "wal/start.h"
 
+#include "base/group.h"
 #include "wal/catalog.h"
 #include "wal/checkpoint_file.h"
 #include "wal/disk.h"
@@ -28,6 +29,8 @@ make_directories(int dir_fd)
     if (mkdirat(dir_fd, CATALOG_DIRECTORY, 0700) != 0 && errno != EEXIST)
         return errno == ENOENT ? fail(ENOENT, WAL_DIRECTORY " is a link to a directory that does not exist")
                                : fail_errno("cannot make " CATALOG_DIRECTORY);
+    group_share_directory(dir_fd, WAL_DIRECTORY);
+    group_share_directory(dir_fd, CATALOG_DIRECTORY);
     return 0;
 }
 

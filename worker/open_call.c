@@ -100,7 +100,9 @@ enter_in_table(struct bufmgr *self, struct call *call, unsigned format, file_id 
         status = entry_check_overlap(self, call, path, format & PP_SEGMENTED);
     if (status == 0)
         status = entry_find_room(self, call, file);
-    if (status == 0 && found < 0 && (status = create(self, call)) == 0)
+    /* A worker that died in create() may have left the file without its group. */
+    if (status == 0 && (found < 0 || word_load(&call->phase) == PHASE_CREATING) &&
+        (status = create(self, call)) == 0)
         status = measure_path(storage, path, format, &survey);
     if (status < 0 || (status = names_claim_identity(self, call, 0, &survey.facts.identity)) < 0)
         return status;
