@@ -9,7 +9,7 @@
 
 enum {
     CONF_MAX_FILE_BYTES = 1 << 20,
-    CONF_WORD_BYTES = 64
+    CONF_WORD_BYTES = 256
 };
 
 struct conf_entry {

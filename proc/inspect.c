@@ -180,6 +180,7 @@ inspect_process(struct inspector *inspector, uint32_t slot, struct process_info 
         [WAIT_RING] = "io",
         [WAIT_WAL_LOCK] = "checkpoint",
         [WAIT_LOG] = "log",
+        [WAIT_PUBLISHED] = "object store",
         [WAIT_LOG_ROOM] = "room in the log",
     };
     const struct pool *pool = &inspector->pool;
@@ -191,7 +192,7 @@ inspect_process(struct inspector *inspector, uint32_t slot, struct process_info 
         .pid = (pid_t) word_load(&pool->member.slots[slot].pid),
         .role = member_role_name(role),
         .is_backend = slot < pool->member.max_backends,
-        .waits_for = kind <= WAIT_LOG_ROOM ? wait_names[kind] : NULL,
+        .waits_for = kind <= WAIT_PUBLISHED ? wait_names[kind] : NULL,
         .wait_buffer = INSPECT_NOBODY,
         .wait_file = INSPECT_NOBODY,
         .holder_slot = holder_of_wait(pool, key),

@@ -19,6 +19,7 @@ lay_out(struct pool *self, char *base, const struct settings *settings)
 
     self->header = layout_region(&layout, 1, sizeof *self->header);
     self->board = layout_region(&layout, 1, sizeof *self->board);
+    self->remote = layout_region(&layout, 1, sizeof *self->remote);
     self->succession = layout_region(&layout, 1, sizeof *self->succession);
     member_layout(&self->member, &layout, settings);
     storage_layout(&self->storage, &layout, &self->member);

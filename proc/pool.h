@@ -2,6 +2,7 @@
 #ifndef PROC_POOL_H
 #define PROC_POOL_H
 
+#include "remote/state.h"
 #include "shmem/segment.h"
 #include "worker/checkpoint.h"
 
@@ -24,6 +25,7 @@ struct pool {
     struct aio aio;
     struct wal wal;
     struct checkpoint_board *board;
+    struct remote_state *remote;
     struct lifeline *succession; /* held by the worker that takes over from a dead launcher */
     struct pool_header *header;
     struct segment segment;

@@ -15,6 +15,9 @@ enum gauge {
     GAUGE_CLEAN_START,
     GAUGE_WAL_RATE,
     GAUGE_WAL_GROUP,
+    GAUGE_REMOTE_ROLE,
+    GAUGE_REMOTE_LAG,
+    GAUGE_REMOTE_ERROR,
     FIGURES
 };
 
@@ -56,6 +59,13 @@ static const struct {
     [COUNT_WAL_BYTES] = {"wal_bytes", "Bytes written to the write-ahead log, with padding"},
     [COUNT_WAL_SYNCS] = {"wal_syncs", "Syncs of the write-ahead log"},
     [COUNT_WAL_COMMITS] = {"wal_commits", "Commits that those syncs made durable"},
+    [COUNT_REMOTE_READS] = {"remote_reads", "GET and LIST requests to the object store"},
+    [COUNT_REMOTE_WRITES] = {"remote_writes", "PUT requests to it"},
+    [COUNT_REMOTE_DELETES] = {"remote_deletes", "DELETE requests to it"},
+    [COUNT_REMOTE_BYTES_SENT] = {"remote_bytes_sent", "Bytes of objects sent to it"},
+    [COUNT_REMOTE_BYTES_RECEIVED] = {"remote_bytes_received", "Bytes of objects received from it"},
+    [COUNT_REMOTE_FAILURES] = {"remote_failures",
+                               "Requests to it that failed, with those that were tried again"},
     [GAUGE_BACKENDS] = {"backends", "Backends that hold a slot"},
     [GAUGE_FILES] = {"files", "Entries in use in the file table"},
     [GAUGE_IOS] = {"ios_in_flight", "I/Os and file operations that are not yet complete"},
@@ -68,6 +78,10 @@ static const struct {
                            "1 if the last pool in the directory stopped cleanly, or there was none"},
     [GAUGE_WAL_RATE] = {"wal_bytes_per_second", "The write-ahead log's mean rate since the pool started"},
     [GAUGE_WAL_GROUP] = {"wal_commits_per_sync", "Commits for each of its syncs since then, rounded"},
+    [GAUGE_REMOTE_ROLE] = {"remote_role", "0 without an object store, 1 for its writer, 2 for a follower"},
+    [GAUGE_REMOTE_LAG] = {"remote_lag_ms", "Age of the oldest change that is not yet published, or followed"},
+    [GAUGE_REMOTE_ERROR] = {"remote_last_error_time",
+                            "When the store last gave an error, in seconds since 1970; or 0"},
 };
 
 int
@@ -127,6 +141,12 @@ stats_get(const struct pool *pool, size_t index, struct stat_info *info)
         info->value = pool->header->incarnation;
     else if (index == GAUGE_CLEAN_START)
         info->value = pool->header->clean_start;
+    else if (index == GAUGE_REMOTE_ROLE)
+        info->value = remote_role_of(&pool->member.settings);
+    else if (index == GAUGE_REMOTE_LAG)
+        info->value = remote_lag_ms(pool->remote);
+    else if (index == GAUGE_REMOTE_ERROR)
+        info->value = word_load(&pool->remote->last_error_s);
     else if (index == GAUGE_WAL_RATE)
         info->value = rounded_ratio(member_total(&pool->member, COUNT_WAL_BYTES),
                                     (double) (clock_now() - pool->header->started_ns) / NS_PER_S);

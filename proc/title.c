@@ -16,9 +16,10 @@ static const char *
 short_name(enum role role)
 {
     static const char *const names[] = {
-        [ROLE_IO_WORKER] = "pinpool-io",     [ROLE_BACKGROUND_WRITER] = "pinpool-writer",
-        [ROLE_FILE_WORKER] = "pinpool-file", [ROLE_CHECKPOINTER] = "pinpool-ckpt",
-        [ROLE_WAL_WRITER] = "pinpool-wal",   [ROLE_FOLLOWER] = "pinpool-follow",
+        [ROLE_IO_WORKER] = "pinpool-io",      [ROLE_BACKGROUND_WRITER] = "pinpool-writer",
+        [ROLE_FILE_WORKER] = "pinpool-file",  [ROLE_CHECKPOINTER] = "pinpool-ckpt",
+        [ROLE_WAL_WRITER] = "pinpool-wal",    [ROLE_FOLLOWER] = "pinpool-follow",
+        [ROLE_PUBLISHER] = "pinpool-publish",
     };
 
     return role < sizeof names / sizeof *names && names[role] ? names[role] : "pinpool-worker";
@@ -50,6 +51,14 @@ measure_arguments(size_t *shown, size_t *room)
     return bounds[0] == (uintptr_t) program_invocation_name && *shown > 0;
 }
 
+/* Out of the title's way, for those who need the AWS_* variables. */
+static void
+move_environment(void)
+{
+    for (char **variable = environ; variable && *variable; variable++)
+        *variable = strdup(*variable);
+}
+
 void
 title_set(enum role role, const char *dir)
 {
@@ -61,7 +70,10 @@ title_set(enum role role, const char *dir)
     if (!measure_arguments(&shown, &room))
         return;
     (void) snprintf(title, sizeof title, "pinpool: %s in %s", member_role_name(role), dir);
-    clearenv();
+    if (role == ROLE_PUBLISHER || role == ROLE_FOLLOWER)
+        move_environment();
+    else
+        clearenv();
     memset(program_invocation_name, 0, shown);
     (void) snprintf(program_invocation_name, room, "%s", title);
 }

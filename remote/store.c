@@ -15,6 +15,7 @@ enum {
     FIRST_PAUSE_MS = 20,
     LONGEST_PAUSE_MS = 2000,
     CREDENTIALS_LAST_S = 60,
+    MEANWHILE_MS = 5,
     TRY_AGAIN = 2
 };
 
@@ -301,7 +302,7 @@ void
 store_start(struct store *self, struct store_request *request)
 {
     request->tries = 0;
-    request->has_been_refused = false;
+    request->has_been_refused = request->is_awaited = false;
     request->bytes = 0;
     self->under_way++;
     try_now(self, request);
@@ -312,7 +313,7 @@ static struct store_request *
 look_at_pausing(struct store *self, const struct store_request *wanted, uint64_t *look_again_at)
 {
     for (struct store_request **link = &self->pausing, *request; (request = *link);) {
-        if (request->status != TRY_AGAIN && (!wanted || request == wanted)) {
+        if (request->status != TRY_AGAIN && (wanted ? request == wanted : !request->is_awaited)) {
             *link = request->next;
             self->under_way--;
             return request;
@@ -363,8 +364,10 @@ store_abandon(struct store *self, struct store_request *request)
         http_abandon(self->http, &request->exchange);
     } else {
         *link = request->next;
-        if (request->status == 0 && request->exchange.allocated)
+        if (request->status == 0 && request->exchange.allocated) {
             free(request->into);
+            request->into = NULL;
+        }
     }
     self->under_way--;
 }
@@ -377,10 +380,30 @@ store_result(const struct store_request *request)
     return request->status;
 }
 
+void
+store_start_awaited(struct store *self, struct store_request *request)
+{
+    store_start(self, request);
+    request->is_awaited = true;
+}
+
+int
+store_await(struct store *self, struct store_request *request)
+{
+    while (!await_end(self, request, self->meanwhile ? clock_after_ms(MEANWHILE_MS) : NO_DEADLINE)) {
+        int status = self->meanwhile ? self->meanwhile(self->arg) : 0;
+
+        if (status < 0) {
+            store_abandon(self, request);
+            return status;
+        }
+    }
+    return store_result(request);
+}
+
 int
 store_do(struct store *self, struct store_request *request)
 {
-    store_start(self, request);
-    await_end(self, request, NO_DEADLINE);
-    return store_result(request);
+    store_start_awaited(self, request);
+    return store_await(self, request);
 }

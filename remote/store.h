@@ -58,7 +58,7 @@ struct store_request {
     const char *query;
     struct http_exchange exchange;
     unsigned tries;
-    bool has_been_refused;
+    bool has_been_refused, is_awaited;
     uint64_t retry_at;
     struct store_request *next;
 };
@@ -75,6 +75,9 @@ struct store {
     struct address address;
     struct store_totals totals;
     bool wants_bare_etags; /* without their quotes: store_probe() finds out */
+    /* The caller's, or NULL. store_await() calls it every few milliseconds, and gives up if it fails. */
+    int (*meanwhile)(void *arg);
+    void *arg;
 
     struct http *http;
     struct credentials credentials;
@@ -97,7 +100,12 @@ void store_abandon(struct store *self, struct store_request *request);
 
 /* The status of a request that has ended. A failure's message becomes this thread's. */
 int store_result(const struct store_request *request);
-/* All of that for one request. Others go on meanwhile, and are left for store_next(). */
+
+/* For a request that store_next() is not to return. */
+void store_start_awaited(struct store *self, struct store_request *request);
+/* Its result. It is no longer under way, whatever that is. Others go on, and are left for store_next(). */
+int store_await(struct store *self, struct store_request *request);
+/* Both of those. */
 int store_do(struct store *self, struct store_request *request);
 
 /* ---- Made of several requests: see store_list.c and store_probe.c ---- */

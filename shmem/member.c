@@ -79,6 +79,7 @@ member_role_name(enum role role)
         [ROLE_FILE_WORKER] = "file worker",
         [ROLE_CHECKPOINTER] = "checkpointer",
         [ROLE_WAL_WRITER] = "wal writer",
+        [ROLE_PUBLISHER] = "publisher",
         [ROLE_FOLLOWER] = "follower",
         [ROLE_LAUNCHER] = "launcher",
     };

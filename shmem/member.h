@@ -2,9 +2,9 @@
  * member.h - the pool's processes: a slot for each in shared memory, and one process's view of them.
  *
  * Slots are numbered: backends, I/O workers, the background writer, the file worker, the checkpointer, the
- * launcher, and those that are filled only when needed: the WAL writer, deputies for stuck workers, and the
- * I/O workers that a reload adds to those of the start. A claim on anything shared names a slot, so that it
- * can be undone if that process dies.
+ * launcher, and those that are filled only when needed: the publisher, the WAL writer, deputies for stuck
+ * workers, and the I/O workers that a reload adds to those of the start. A claim on anything shared names a
+ * slot, so that it can be undone if that process dies.
  */
 #ifndef SHMEM_MEMBER_H
 #define SHMEM_MEMBER_H
@@ -33,7 +33,7 @@ enum {
 enum {
     MAX_WORKERS = MAX_IO_WORKERS + 3,
     MAX_DEPUTIES = 12,
-    MAX_OWN_SLOTS = MAX_WORKERS + 2 + MAX_DEPUTIES /* all that are not backends' */
+    MAX_OWN_SLOTS = MAX_WORKERS + 3 + MAX_DEPUTIES /* all that are not backends' */
 };
 
 _Static_assert(MAX_BACKENDS + MAX_OWN_SLOTS <= OWNER_MASK, "every slot must fit in an owner field");
@@ -48,6 +48,7 @@ enum role {
     ROLE_FILE_WORKER,
     ROLE_CHECKPOINTER,
     ROLE_WAL_WRITER,
+    ROLE_PUBLISHER,
     ROLE_FOLLOWER,
     ROLE_LAUNCHER,
 };
@@ -182,9 +183,15 @@ member_launcher_slot(const struct member *self)
 }
 
 static inline uint32_t
-member_wal_writer_slot(const struct member *self)
+member_publisher_slot(const struct member *self)
 {
     return member_writer_slot(self) + 4;
+}
+
+static inline uint32_t
+member_wal_writer_slot(const struct member *self)
+{
+    return member_writer_slot(self) + 5;
 }
 
 static inline uint32_t

@@ -22,6 +22,7 @@ enum kind {
     KIND_PAGE_SIZE,   /* bytes, a power of two */
     KIND_PAGES,       /* rounded down */
     KIND_EXACT_PAGES, /* decides where blocks lie on disk, so it is never rounded */
+    KIND_TEXT,
 };
 
 struct setting {
@@ -67,6 +68,11 @@ static const struct setting table[] = {
     {FIELD(wal_buffer_size), KIND_PAGES, "512kB", .min = 1, .max_bytes = 64 << 20},
     {FIELD(huge_pages), KIND_CHOICE, "try", .choices = huge_page_modes},
     {FIELD(shared_memory_type), KIND_CHOICE, "auto", .choices = memory_types},
+    {FIELD(remote), KIND_TEXT, .initial = ""},
+    {FIELD(remote_endpoint), KIND_TEXT, .initial = ""},
+    {FIELD(remote_region), KIND_TEXT, .initial = ""},
+    {FIELD(remote_interval), KIND_TIME, "1s", .min = 10, .max = 60 * 60 * 1000, .reloads = true},
+    {FIELD(remote_retention), KIND_TIME, "1d", .min = 0, .max = 45U * 24 * 60 * 60 * 1000, .reloads = true},
     {FIELD(follow), KIND_CHOICE, "off", .choices = booleans},
     {FIELD(remote_cache_size), KIND_PAGES, "1GB", .min = 0, .max = 1U << 28},
     {FIELD(group), KIND_GROUP, .initial = ""},
@@ -74,12 +80,16 @@ static const struct setting table[] = {
 };
 
 enum {
-    SETTING_COUNT = sizeof table / sizeof table[0]
+    SETTING_COUNT = sizeof table / sizeof table[0],
+    TEXT_COUNT = 3
 };
 
-static_assert(sizeof(struct settings) == SETTING_COUNT * sizeof(uint32_t), "a field is not in the table");
+static_assert(sizeof(struct settings) ==
+                  (SETTING_COUNT - TEXT_COUNT) * sizeof(uint32_t) + (size_t) TEXT_COUNT * SETTING_TEXT_BYTES,
+              "a field is not in the table");
 static_assert((int) SETTING_COUNT <= (int) MOST_SETTINGS, "a set of settings is one word");
-static_assert((int) SETTING_TEXT_BYTES == (int) QUANTITY_TEXT_BYTES, "settings_show() formats in place");
+static_assert((int) SETTING_TEXT_BYTES >= (int) QUANTITY_TEXT_BYTES, "settings_show() formats in place");
+static_assert((int) SETTING_TEXT_BYTES == (int) CONF_WORD_BYTES, "any value that is read fits");
 
 /* ---- Names ---- */
 
@@ -212,11 +222,27 @@ parse_choice(const char *const choices[], const char *text, uint32_t *result)
     return -EINVAL;
 }
 
+/* It is shown without quotes, to all who may look, and has to read back the same. */
+static int
+assign_text(char field[SETTING_TEXT_BYTES], const struct setting *setting, const char *text)
+{
+    if (strchr(text, '@'))
+        return fail(EINVAL, "%s must not hold '@', or any credentials", setting->name);
+    for (const char *at = text; *at; at++)
+        if (*at < ' ' || strchr("#'\"", *at))
+            return fail(EINVAL, "%s = %.64s: it cannot hold '#', a quote or a control character",
+                        setting->name, text);
+    (void) snprintf(field, SETTING_TEXT_BYTES, "%s", text);
+    return 0;
+}
+
 static int
 assign(struct settings *settings, const struct setting *setting, const char *text)
 {
     uint32_t *field = (uint32_t *) ((char *) settings + setting->offset);
 
+    if (setting->kind == KIND_TEXT)
+        return assign_text((char *) field, setting, text);
     if (!*text && setting->kind != KIND_GROUP)
         return fail(EINVAL, "%s has no value", setting->name);
 
@@ -315,6 +341,8 @@ settings_show(const struct settings *settings, size_t index, char value[SETTING_
         (void) snprintf(value, SETTING_TEXT_BYTES, "%s", setting->choices[number]);
     else if (setting->kind == KIND_GROUP)
         group_format(value, SETTING_TEXT_BYTES, number);
+    else if (setting->kind == KIND_TEXT)
+        (void) snprintf(value, SETTING_TEXT_BYTES, "%s", (const char *) settings + setting->offset);
     else
         format_number(value, setting, settings->page_size, number);
     return setting->name;

@@ -34,9 +34,11 @@ enum {
     MAX_BACKENDS = 1024,
     MAX_IO_WORKERS = 32,
     MAX_IO_CONCURRENCY = 1024,
+    SETTING_TEXT_BYTES = 256,
 };
 
-/* Plain numbers of one type: the struct is copied into shared memory, and set through a table. */
+/* Plain numbers of one type, and then texts: the struct is copied into shared memory, and set through a
+ * table. */
 struct settings {
     uint32_t page_size;                /* bytes: a power of two, 4kB to 64kB; 8kB */
     uint32_t shared_buffers;           /* pages: 16 to 2^30; 128MB */
@@ -58,10 +60,14 @@ struct settings {
     uint32_t wal_buffer_size;          /* pages: 1 to 64MB; 512kB */
     uint32_t huge_pages;               /* enum huge_pages; try */
     uint32_t shared_memory_type;       /* enum memory_type; auto */
+    uint32_t remote_interval;          /* ms: 10ms to 1h; 1s */
+    uint32_t remote_retention;         /* ms: 0 to 45d; 1d */
     uint32_t follow;                   /* boolean; off */
     uint32_t remote_cache_size;        /* pages: 0 to 2^28; 1GB */
     uint32_t group;                    /* a gid; NO_GROUP */
     uint32_t private_pool;             /* "private": boolean; off */
+    /* Each is empty unless it is given, and has zeros after its end. */
+    char remote[SETTING_TEXT_BYTES], remote_endpoint[SETTING_TEXT_BYTES], remote_region[SETTING_TEXT_BYTES];
 };
 
 /*
@@ -104,10 +110,6 @@ int settings_gather(struct settings *settings, struct settings_origins *origins,
 
 /* Changes io_combine_limit, effective_io_concurrency or lock_timeout. A failure changes nothing. */
 int settings_set_for_backend(struct settings *settings, const char *name, const char *value);
-
-enum {
-    SETTING_TEXT_BYTES = 32
-};
 
 /* The name of the setting at `index`, and its value in normal form ("128MB"). NULL past the last. */
 const char *settings_show(const struct settings *settings, size_t index, char value[SETTING_TEXT_BYTES]);

@@ -33,11 +33,12 @@ enum wait_kind {
     WAIT_RING,   /* by slot: for the process that is reaping its ring */
     WAIT_LOG,    /* by epoch: for it to be durable */
     WAIT_LOG_ROOM,
-    WAIT_STEP,     /* for a follower to move forward */
-    WAIT_LAUNCHER, /* for its answer to a worker */
-    WAIT_WORK,     /* an idle worker */
-    WAIT_READS,    /* a worker that is busy with reads, and will soon look for more without being woken */
-    WAIT_COMMITS,  /* the WAL writer */
+    WAIT_PUBLISHED, /* for the object store to have more */
+    WAIT_STEP,      /* for a follower to move forward */
+    WAIT_LAUNCHER,  /* for its answer to a worker */
+    WAIT_WORK,      /* an idle worker */
+    WAIT_READS,     /* a worker that is busy with reads, and will soon look for more without being woken */
+    WAIT_COMMITS,   /* the WAL writer */
     WAIT_TIMER,
 };
 

@@ -13,10 +13,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    SETTING_COUNT = sizeof(struct settings) / sizeof(uint32_t)
-};
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static char dir[] = P_tmpdir "/pinpool-fuzz-XXXXXX";
@@ -51,11 +47,11 @@ write_conf(const uint8_t *data, size_t size)
 static void
 require_round_trip(const struct settings *settings)
 {
-    char lines[SETTING_COUNT][2 * CONF_WORD_BYTES];
-    const char *options[SETTING_COUNT + 1] = {0};
+    char lines[MOST_SETTINGS][2 * CONF_WORD_BYTES];
+    const char *options[MOST_SETTINGS + 1] = {0};
     struct settings again;
 
-    for (size_t i = 0; i < SETTING_COUNT; i++) {
+    for (size_t i = 0; i < settings_count(); i++) {
         char value[SETTING_TEXT_BYTES];
         const char *name = settings_show(settings, i, value);
 

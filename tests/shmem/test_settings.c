@@ -11,6 +11,8 @@
 
 #define COUNT(array) ((int) (sizeof(array) / sizeof(array)[0]))
 
+#define TWICE(text) text text
+
 static struct settings settings;
 
 static void
@@ -192,12 +194,13 @@ static const struct {
     {"= 5", "expected name=value"},
     {"shared_bufers = 1GB", "unknown setting \"shared_bufers\"; the nearest is \"shared_buffers\""},
     {"DEBUG_IO_DIRECT = on", "the nearest is \"io_direct\""},
-    {"max_files = 0000000000000000000000000000000000000000000000000000000000000001", "at most 63 bytes"},
+    {"max_files = " TWICE(TWICE("0000000000000000000000000000000000000000000000000000000000000001")),
+     "at most 255 bytes"},
 };
 
 START_TEST(bad_line_is_named_with_its_number_and_cause)
 {
-    char text[256];
+    char text[512];
 
     (void) snprintf(text, sizeof text, "# first\r\n\r\n%s\r\nio_workers = 2\r\n", bad_lines[_i].line);
     assert_fails(load_text(text), EINVAL, bad_lines[_i].message);
