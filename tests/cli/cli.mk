@@ -5,3 +5,8 @@ $(call tests,cli): | $(BUILD)/pinpool
 $(call tests,stress): | $(BUILD)/tests/cli/stress/faulty-pinpool
 $(BUILD)/tests/cli/stress/faulty-pinpool: $(call objects,tests/cli/stress/faults.c) $(COMMAND_OBJECTS) $(INTERNAL)
 	$(LINK) $^ $(call wrap,pp_truncate pp_rename pp_unlink pp_open pp_size pp_pread pp_pin pp_append pp_await) $(COMMAND_LIBS) -o $@
+
+.PHONY: torture-backups
+torture: torture-backups
+torture-backups: $(call tests,backup_load)
+	PINPOOL_TORTURE=1 CK_TIMEOUT_MULTIPLIER=20 $<

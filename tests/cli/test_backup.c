@@ -1,12 +1,10 @@
 /* test_backup.c - pinpool backup: one moment of the logged files, whatever happens to them meanwhile. */
-#include "tests/support/command.h"
-#include "tests/support/writing.h"
+#include "tests/support/backups.h"
 
 #include "proc/backend.h"
 #include "proc/control.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,42 +13,6 @@
 #include <unistd.h>
 
 #define UNFINISHED "../copy/" WAL_UNFINISHED_BACKUP
-
-static pp_backend *backend;
-
-/* The pool is in "data", which is the working directory, so that backups can lie beside it. */
-static void
-start(const char *setting)
-{
-    char dir[PATH_MAX];
-
-    (void) snprintf(dir, sizeof dir, "%s/data", test_dir());
-    setenv("PINPOOL_DIR", dir, 1);
-    pinpool_ok("start", "-c", "page_size=4kB", "-c", "shared_buffers=256", "-c", "segment_size=16kB", "-c",
-               "max_backends=8", "-c", "huge_pages=off", "-c", "io_workers=2", "-c",
-               setting ? setting : "io_method=worker");
-    assert_ok(chdir(dir));
-    assert_ok(pp_attach(NULL, &backend));
-}
-
-static void
-stop(void)
-{
-    if (backend && pinpool("status").code == 0)
-        pinpool_ok("stop", "-m", "immediate");
-    pp_detach(backend);
-    backend = NULL;
-}
-
-static pp_file *
-make_logged(const char *path, unsigned flags, size_t length, char letter)
-{
-    pp_file *file = must_open(backend, path, PP_CREATE | PP_LOGGED | flags);
-
-    if (length > 0)
-        must_write(file, 0, length, letter);
-    return file;
-}
 
 static bool
 exists(const char *path)
@@ -98,7 +60,7 @@ START_TEST(a_backup_has_every_kind_of_file_and_remembers_which_are_logged)
 {
     char target[16] = "";
 
-    start(NULL);
+    source_start(NULL);
     assert_ok(mkdir("sub", 0750) | mkdir("sub/empty", 0711) | symlink("sub/f", "link") |
               mkfifo("fifo", 0600));
     make_logged("sub/f", 0, 5000, 'f');
@@ -142,7 +104,7 @@ START_TEST(a_restored_pool_knows_which_marks_it_has)
 {
     uint64_t kept, lost;
 
-    start(NULL);
+    source_start(NULL);
 
     pp_file *file = make_logged("f", 0, 10, 'a');
 
@@ -150,11 +112,11 @@ START_TEST(a_restored_pool_knows_which_marks_it_has)
     ck_assert_int_ge(member_integer(outcome_json(pinpool_ok("backup", "--json", "../copy")), "mark"), kept);
     must_write(file, 0, 10, 'b');
     assert_ok(pp_mark(backend, &lost));
-    stop();
+    source_stop();
     assert_contains(pinpool_exits(1, "backup", "../second").err, "need recovery");
     ck_assert(!exists("../second"));
     assert_ok(rename("../data", "../old") | rename("../copy", "../data"));
-    start(NULL);
+    source_start(NULL);
     assert_in_pool(must_open(backend, "f", PP_LOGGED), "a10");
     assert_ok(pp_await(backend, kept, 0));
     assert_fails(pp_await(backend, lost, 0), ENOTRECOVERABLE, "lost");
@@ -163,7 +125,7 @@ END_TEST
 
 START_TEST(the_destination_must_be_new_or_empty_and_outside)
 {
-    start(NULL);
+    source_start(NULL);
     write_text("plain", "aaa");
     assert_ok(mkdir("../copy", 0700) | symlink("data", "../alias"));
     write_text("../copy/.hidden", "x");
@@ -242,7 +204,7 @@ START_TEST(what_is_done_during_the_copying_is_in_the_backup)
                                         "evicted", "forgotten", "ousted"};
     pp_file *files[7];
 
-    start(NULL);
+    source_start(NULL);
     for (int i = 0; i < 7; i++)
         files[i] = make_logged(paths[i], 0, 9000, paths[i][0]);
     assert_ok(pp_close(make_logged("long", PP_SEGMENTED, 40000, 'l')));
@@ -295,7 +257,7 @@ END_TEST
 
 START_TEST(the_file_in_hand_is_copied_again_if_it_changes_outside_the_log)
 {
-    start(NULL);
+    source_start(NULL);
 
     pp_file *file = make_logged("f", 0, 9000, 'a');
 
@@ -320,7 +282,7 @@ END_TEST
 
 START_TEST(only_the_other_files_that_changed_are_named)
 {
-    start(NULL);
+    source_start(NULL);
     make_logged("f", 0, 10, 'a');
 
     pp_file *busy = must_make(backend, "busy", "b100");
@@ -339,22 +301,9 @@ START_TEST(only_the_other_files_that_changed_are_named)
 }
 END_TEST
 
-static uint64_t
-log_bytes(void)
-{
-    struct log_files list;
-    uint64_t bytes = 0;
-
-    assert_ok(log_files_list(AT_FDCWD, &list));
-    for (size_t i = 0; i < list.count; i++)
-        bytes += WAL_BLOCK_BYTES + list.files[i].bytes;
-    free(list.files);
-    return bytes;
-}
-
 START_TEST(the_log_is_kept_for_a_backup_but_only_within_its_bound)
 {
-    start("max_wal_size=4MB");
+    source_start("max_wal_size=4MB");
 
     pp_file *file = make_logged("f", 0, 10, 'a');
     struct held held = hold_backup();
@@ -383,7 +332,7 @@ log_is_held(void)
 
 START_TEST(a_killed_backup_holds_nothing_and_cannot_pass_for_a_whole_one)
 {
-    start(NULL);
+    source_start(NULL);
     make_logged("f", 0, 10, 'a');
 
     struct held held = hold_backup();
@@ -399,7 +348,7 @@ END_TEST
 
 START_TEST(a_backup_fails_if_its_pool_stops)
 {
-    start(NULL);
+    source_start(NULL);
     make_logged("f", 0, 10, 'a');
 
     struct held held = hold_backup();
@@ -410,235 +359,15 @@ START_TEST(a_backup_fails_if_its_pool_stops)
 }
 END_TEST
 
-/* ---- Under load ---- */
-
-enum {
-    ACCOUNTS = 24, /* in each of two files, one to a page */
-    STEPS = 10,
-    CHILDREN = 3
-};
-
-struct payment {
-    uint32_t from, to;
-};
-
-static struct board {
-    AO_t stop;
-    AO_t done[CHILDREN];
-} * board;
-
-static int
-add_to(pp_file *file, pp_block block, int64_t amount)
-{
-    pp_page page;
-    int64_t balance;
-    void *bytes;
-    int status = pp_pin(file, block, PP_EXCLUSIVE, &page);
-
-    if (status < 0)
-        return status;
-    memcpy(&balance, page.data, sizeof balance);
-    balance += amount;
-    if ((status = pp_edit(&page, 0, sizeof balance, &bytes)) == 0)
-        memcpy(bytes, &balance, sizeof balance);
-    pp_release(&page);
-    return status;
-}
-
-static int
-make_transfers(void *done)
-{
-    uint64_t random = test_seed(1) + (uint64_t) ((AO_t *) done - board->done);
-
-    assert_ok(pp_attach(NULL, &backend));
-
-    pp_file *plain = must_open(backend, "debtors", PP_LOGGED);
-    pp_file *sealed = must_open(backend, "creditors", PP_LOGGED | PP_SEGMENTED | PP_CHECKSUM);
-    pp_file *journal = must_open(backend, "journal", PP_LOGGED);
-
-    for (; !word_load(&board->stop); word_add(done, 1)) {
-        struct payment transfer = {test_random(&random) % ACCOUNTS, test_random(&random) % ACCOUNTS};
-
-        assert_ok(pp_begin(backend, 0));
-        assert_ok(add_to(plain, transfer.from, -1));
-        assert_ok(add_to(sealed, transfer.to, 1));
-        assert_ok(pp_append(journal, &transfer, sizeof transfer, NULL));
-        assert_ok(pp_commit(backend));
-        if (test_random(&random) % 16 == 0)
-            assert_ok(pp_flush(transfer.to % 2 ? plain : sealed));
-    }
-    return pp_detach(backend);
-}
-
-/* The balances must be exactly what the journal makes them. Returns its length. */
-static uint64_t
-check_transfers(void)
-{
-    int64_t expected[2][ACCOUNTS] = {0};
-    FILE *journal = fopen("journal", "re");
-    struct payment transfer;
-    uint64_t count = 0;
-
-    for (; fread(&transfer, sizeof transfer, 1, journal) == 1; count++) {
-        expected[0][transfer.from % ACCOUNTS]--;
-        expected[1][transfer.to % ACCOUNTS]++;
-    }
-    (void) fclose(journal);
-    for (int i = 0; i < 2 * ACCOUNTS; i++) {
-        char path[PATH_BYTES] = "debtors";
-        int account = i / 2;
-        int fd = open(i % 2 ? path_of_segment(path, "creditors", (uint64_t) account / 4) : path, O_RDONLY);
-        int64_t balance;
-
-        ck_assert_int_eq(pread(fd, &balance, 8, (off_t) (i % 2 ? account % 4 : account) * PAGE), 8);
-        ck_assert_int_eq(balance, expected[i % 2][account]);
-        close(fd);
-    }
-    return count;
-}
-
-static char
-letter_of(uint64_t step)
-{
-    return (char) ('a' + step / STEPS % 26);
-}
-
-static void
-take_step(uint64_t step, pp_file **file)
-{
-    switch (step % STEPS) {
-    case 0:
-    case 5:
-        *file = make_logged(step % STEPS ? "long" : "new", step % STEPS ? PP_SEGMENTED : 0, 0, 0);
-        break;
-    case 1:
-    case 6:
-        must_write(*file, 0, 20000, letter_of(step));
-        break;
-    case 2:
-        assert_ok(pp_truncate(*file, 5000));
-        break;
-    case 3:
-        assert_ok(step / STEPS % 2 ? pp_evict(*file) : 0);
-        assert_ok(pp_close(*file));
-        break;
-    case 4:
-        assert_ok(pp_rename(backend, "new", "current"));
-        break;
-    case 7:
-        assert_ok(pp_close(*file));
-        assert_ok(pp_unlink(backend, "long", PP_SEGMENTED));
-        break;
-    case 8:
-        assert_ok(pp_rename(backend, "current", "sub/away"));
-        break;
-    default:
-        assert_ok(pp_rename(backend, "sub/away", "current"));
-    }
-}
-
-/* Each step's number is committed before the step is taken. */
-static int
-change_names(void *done)
-{
-    assert_ok(pp_attach(NULL, &backend));
-
-    pp_file *counter = must_open(backend, "step", PP_LOGGED);
-    pp_file *file = NULL;
-
-    for (uint64_t step = 0; !word_load(&board->stop); step++, word_add(done, 1)) {
-        ck_assert_int_eq(pp_pwrite(counter, &step, sizeof step, 0), sizeof step);
-        take_step(step, &file);
-    }
-    return pp_detach(backend);
-}
-
-/* Do the files look as they should after that step? */
-static bool
-is_after(uint64_t step)
-{
-    static const char *const paths[] = {"new", "current", "sub/away", "long", "long.1"};
-    enum {
-        NONE = -1
-    };
-    static const int sizes[STEPS][5] = {{0, 5000, NONE, NONE, NONE},     {20000, 5000, NONE, NONE, NONE},
-                                        {5000, 5000, NONE, NONE, NONE},  {5000, 5000, NONE, NONE, NONE},
-                                        {NONE, 5000, NONE, NONE, NONE},  {NONE, 5000, NONE, 0, NONE},
-                                        {NONE, 5000, NONE, 16384, 3616}, {NONE, 5000, NONE, NONE, NONE},
-                                        {NONE, NONE, 5000, NONE, NONE},  {NONE, 5000, NONE, NONE, NONE}};
-
-    for (int i = 0; i < 5; i++) {
-        int size = sizes[step % STEPS][i];
-        char runs[32] = "";
-
-        if (size > 0)
-            (void) snprintf(runs, sizeof runs, "%c%d", letter_of(i == 1 ? step - 4 : step), size);
-        if (strcmp(runs_on_disk(paths[i]), size == NONE ? "missing" : runs) != 0)
-            return false;
-    }
-    return true;
-}
-
-static void
-check_names(void)
-{
-    int fd = open("step", O_RDONLY);
-    uint64_t step;
-
-    ck_assert_int_eq(read(fd, &step, sizeof step), sizeof step);
-    close(fd);
-    ck_assert_msg(is_after(step) || is_after(step - 1), "not as at step %d:\n%s", (int) step,
-                  program_exits(0, "ls", "-lR"));
-}
-
-START_TEST(each_backup_under_transfers_and_name_changes_is_one_moment)
-{
-    const char *rounds = getenv("PINPOOL_TEST_BACKUPS");
-    pid_t children[CHILDREN];
-    struct io_mode mode;
-
-    if (!io_mode_get(2 + _i, &mode))
-        return;
-    board = shared_alloc(sizeof *board);
-    start(mode.direct);
-    assert_ok(mkdir("sub", 0777));
-    assert_ok(pp_extend(make_logged("debtors", 0, 0, 0), ACCOUNTS, NULL));
-    assert_ok(pp_extend(make_logged("creditors", PP_SEGMENTED | PP_CHECKSUM, 0, 0), ACCOUNTS, NULL));
-    make_logged("journal", 0, 0, 0);
-    make_logged("step", 0, 0, 0);
-    for (int i = 0; i < CHILDREN; i++)
-        children[i] = child_start(i ? make_transfers : change_names, &board->done[i]);
-    while (word_load(&board->done[0]) < STEPS)
-        test_pause();
-    for (long round = rounds ? strtol(rounds, NULL, 10) : 3; round > 0; round--) {
-        uint64_t acknowledged = word_load(&board->done[1]) + word_load(&board->done[2]);
-
-        pinpool_ok("backup", "../copy");
-        assert_ok(chdir("../copy"));
-        ck_assert_uint_ge(check_transfers(), acknowledged);
-        check_names();
-        pinpool_ok("scan", "--checksum", "--segmented", "-c", "page_size=4kB", "-c", "segment_size=16kB",
-                   "-c", "shared_buffers=64", "creditors");
-        assert_ok(chdir("../data"));
-        program_exits(0, "rm", "-r", "../copy");
-    }
-    word_store(&board->stop, true);
-    for (int i = 0; i < CHILDREN; i++)
-        child_join(children[i]);
-}
-END_TEST
-
 Suite *
 test_suite(void)
 {
     Suite *suite = suite_create("backup");
     TCase *quiet = test_case(suite, "quiet");
     TCase *held = test_case(suite, "held");
-    TCase *load = test_case(suite, "load");
 
-    tcase_add_checked_fixture(quiet, NULL, stop);
-    tcase_add_checked_fixture(held, NULL, stop);
-    tcase_add_checked_fixture(load, NULL, stop);
+    tcase_add_checked_fixture(quiet, NULL, source_stop);
+    tcase_add_checked_fixture(held, NULL, source_stop);
     tcase_add_loop_test(quiet, a_backup_has_every_kind_of_file_and_remembers_which_are_logged, 0, 2);
     tcase_add_test(quiet, a_restored_pool_knows_which_marks_it_has);
     tcase_add_test(quiet, the_destination_must_be_new_or_empty_and_outside);
@@ -648,6 +377,5 @@ test_suite(void)
     tcase_add_loop_test(held, the_log_is_kept_for_a_backup_but_only_within_its_bound, 0, 2);
     tcase_add_test(held, a_killed_backup_holds_nothing_and_cannot_pass_for_a_whole_one);
     tcase_add_loop_test(held, a_backup_fails_if_its_pool_stops, 0, 2);
-    tcase_add_loop_test(load, each_backup_under_transfers_and_name_changes_is_one_moment, 0, 2);
     return suite;
 }

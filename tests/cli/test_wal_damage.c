@@ -144,7 +144,7 @@ static void
 put_log_back(void)
 {
     program_exits(0, "rm", "-rf", WAL_DIRECTORY);
-    program_exits(0, "cp", "-a", "../saved/" WAL_DIRECTORY, ".");
+    program_exits(0, "cp", "-a", ("../saved/" WAL_DIRECTORY), ".");
 }
 
 /* ---- The log ---- */
