@@ -61,3 +61,15 @@ pp_interrupt(pp_backend *backend)
     wait_interrupt(&backend->pool.member);
     return 0;
 }
+
+int
+pp_on_wait(pp_backend *backend, pp_wait_fn *fn, void *arg)
+{
+    int status = backend ? entry_check(&backend->pool.bufmgr) : fail_null(__func__);
+
+    if (status == 0) {
+        backend->pool.member.on_wait = fn;
+        backend->pool.member.on_wait_arg = arg;
+    }
+    return status;
+}

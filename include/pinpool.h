@@ -281,6 +281,13 @@ int pp_event_clear(pp_backend *backend);
  * comes first.
  */
 int pp_interrupt(pp_backend *backend);
+/*
+ * For a runtime whose signal handlers run only when it is asked. While the backend waits for a lock, the disk
+ * or the log, its thread calls fn before each sleep, and at least every 50 ms. Of this backend's calls, fn
+ * may make only pp_interrupt; a child that it forks must not return from it. NULL takes it away.
+ */
+typedef void pp_wait_fn(void *arg);
+int pp_on_wait(pp_backend *backend, pp_wait_fn *fn, void *arg);
 
 #ifdef __cplusplus
 }

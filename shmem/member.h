@@ -121,6 +121,9 @@ struct member {
     uint64_t ring_at;                    /* when that call wants to be repeated at the latest */
     bool net_ran_out, has_woken_workers; /* since the bell was last silenced */
     bool defers_interrupts;              /* the present wait must be seen through */
+
+    void (*on_wait)(void *arg); /* see pp_on_wait */
+    void *on_wait_arg;
 };
 
 #define NOT_SET UINT32_MAX

@@ -12,6 +12,7 @@ enum {
     MOST_PENDING_POSTS = 8,
     LONGEST_SLEEP_MS = 250,
     LONGEST_IDLE_MS = 5000,
+    ON_WAIT_MS = 50,
 };
 
 static bool
@@ -93,6 +94,19 @@ sleep_unless_deadlocked(struct waiter *waiter)
     return status;
 }
 
+/* Only where we hold no inner lock, since the program may take its time. */
+static void
+tell_program(struct waiter *waiter)
+{
+    const struct member *self = waiter->member;
+    enum wait_kind kind = wait_key_kind(waiter->key);
+
+    if (self->on_wait && (is_interruptible(waiter->key) || kind == WAIT_IO || kind == WAIT_OWN_IO)) {
+        self->on_wait(self->on_wait_arg);
+        waiter->look_again_at = min_u64(waiter->look_again_at, clock_after_ms(ON_WAIT_MS));
+    }
+}
+
 int
 wait_step(struct waiter *waiter, AO_t *flags, AO_t flag)
 {
@@ -109,6 +123,7 @@ wait_step(struct waiter *waiter, AO_t *flags, AO_t flag)
         announce(waiter, flags, flag);
         return 0;
     }
+    tell_program(waiter);
 
     int status = member_check_cancel(waiter->member);
     uint64_t now = clock_now();

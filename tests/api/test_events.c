@@ -286,6 +286,38 @@ START_TEST(an_interrupt_waits_for_the_next_wait_unless_it_is_forgotten)
 }
 END_TEST
 
+static void
+interrupt_at_third_call(void *calls)
+{
+    if (++*(int *) calls == 3)
+        pp_interrupt(stage);
+}
+
+START_TEST(a_wait_keeps_calling_the_program_which_may_end_it)
+{
+    uint64_t mark = _i == 1 ? commit_and_hold_the_log() : 0;
+    int calls = 0;
+    pp_file *file;
+
+    new_writer();
+    if (_i == 2) {
+        assert_ok(pp_open(stage, "other", PP_NO_FD, &file));
+        intercept_hold_next(ON_READ);
+    }
+    assert_ok(pp_on_wait(stage, interrupt_at_third_call, &calls));
+    assert_fails(wait_for_something(_i, mark), EINTR, "pp_interrupt");
+    ck_assert_int_eq(calls, 3);
+    assert_ok(pp_on_wait(stage, NULL, NULL));
+    if (_i == 0)
+        return;
+    intercept_await_held();
+    intercept_let_go();
+    assert_ok(wait_for_something(_i, mark));
+    assert_ok(pp_release(&page));
+    ck_assert_int_eq(calls, 3);
+}
+END_TEST
+
 /* ---- The end of the pool ---- */
 
 START_TEST(an_idle_descriptor_becomes_readable_when_the_pool_ends)
@@ -325,6 +357,7 @@ test_suite(void)
     tcase_add_test(tcase, the_wal_writer_rings_when_a_mark_is_durable);
     tcase_add_loop_test(tcase, an_interrupt_ends_a_wait_for_a_lock_the_log_or_a_read, 0, 6);
     tcase_add_loop_test(tcase, an_interrupt_waits_for_the_next_wait_unless_it_is_forgotten, 0, 4);
+    tcase_add_loop_test(tcase, a_wait_keeps_calling_the_program_which_may_end_it, 0, 3);
     tcase = test_case(suite, "closing");
     tcase_add_loop_test(tcase, an_idle_descriptor_becomes_readable_when_the_pool_ends, 0, 3);
     return suite;
