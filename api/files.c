@@ -75,8 +75,9 @@ pp_size(pp_file *file, uint64_t *bytes)
     int status = file && bytes ? entry_check(file->bufmgr) : fail_null(__func__);
 
     if (status == 0)
-        status = file->bufmgr->transaction.open ? file_end_keep(file, PP_SHARED)
-                                                : call_await_holder(file->bufmgr->aio, file->id, HOLD_PINS);
+        status = file->bufmgr->transaction.open && !file->bufmgr->follow
+                     ? file_end_keep(file, PP_SHARED)
+                     : call_await_holder(file->bufmgr->aio, file->id, HOLD_PINS);
     if (status == 0 && unlikely(file->bufmgr->follow))
         status = follow_check_file(file);
     if (bytes)

@@ -121,6 +121,15 @@ follow_check_file(const struct pp_file *file)
                 open_file_name(file));
 }
 
+int
+follow_explain_read(const struct pp_file *file, pp_block block, int result)
+{
+    if (result == -ESTALE)
+        return follow_check_file(file);
+    return fail(-result, "%s, block %" PRIu64 ": %.*s", open_file_name(file), block, ERROR_MESSAGE_BYTES - 1,
+                file->bufmgr->follow->read_failure.message);
+}
+
 /* ---- Marks ---- */
 
 /* 0, -EAGAIN or -ENOTRECOVERABLE, with no message. A moment is written over only after the next step. */

@@ -12,10 +12,15 @@
 
 #include "bufmgr/open_file.h"
 
+enum {
+    MOMENT_SOURCE_BYTES = 5376
+};
+
 struct moment {
     uint64_t mark;
     uint64_t gap_count;
     struct wal_gap gaps[WAL_MOST_GAPS]; /* the marks whose commits were lost */
+    char source[MOMENT_SOURCE_BYTES];   /* the follower's, for its successor */
 };
 
 /* By backend. Its own, and cleared for it after its death. */
@@ -39,6 +44,7 @@ struct follow_state {
     AO_t steps; /* made so far. Raising it makes one. Its parity picks the moment. */
     AO_t steps_after_this;
     struct moment moments[2];
+    struct wal_error read_failure; /* the latest */
 
     alignas(CACHE_LINE) AO_t awaited_until; /* anyone's: till then, somebody wants a later moment soon */
 };
@@ -56,6 +62,8 @@ int follow_await_page(struct bufmgr *self, buffer_id buffer, unsigned flags);
 
 /* -ESTALE if the writer no longer has the file. */
 int follow_check_file(const struct pp_file *file);
+/* Gives a read's error its message. */
+int follow_explain_read(const struct pp_file *file, pp_block block, int result);
 
 uint64_t follow_mark(const struct bufmgr *self);
 /* Waits for a moment that the mark's commits are part of. It heeds PP_NOWAIT among `flags`. */

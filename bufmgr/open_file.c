@@ -28,7 +28,7 @@ call_open(struct bufmgr *self, const char *path, unsigned flags)
 static int
 find(struct bufmgr *self, const char *path, unsigned flags, struct found_entry *found)
 {
-    if (reopen_find(self, path, flags, found))
+    if (!self->follow && reopen_find(self, path, flags, found))
         return 0;
 
     const struct call *call = call_of(self->aio, self->member->slot);

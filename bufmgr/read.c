@@ -3,6 +3,7 @@
 
 #include "bufmgr/async.h"
 #include "bufmgr/content.h"
+#include "bufmgr/follow.h"
 #include "storage/descriptors.h"
 #include "storage/page_check.h"
 
@@ -246,6 +247,8 @@ explain_failure(const struct read *read, int result, uint32_t bytes)
     const struct bufmgr *self = read->file->bufmgr;
     page_tag tag = read->file->first_tag | read->block;
 
+    if (self->follow) /* a step may have taken the contents of a good read away again */
+        return result < 0 ? follow_explain_read(read->file, read->block, result) : 0;
     if (result == -ESTALE)
         return fail_page(self, tag, ESTALE, "the file was removed or replaced from outside the pool");
     if (result < 0)

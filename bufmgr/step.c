@@ -21,12 +21,15 @@ struct step_page {
 
 /* ---- Readers that are in the way ---- */
 
-/* When the oldest open one began, or 0. */
+/* When the oldest open one began, or 0. Before the first step none has seen anything: it may be waiting to.
+ */
 static uint64_t
 oldest_transaction(const struct bufmgr *self)
 {
     uint64_t oldest = 0;
 
+    if (word_load(&self->follow->steps) == 0)
+        return 0;
     for (uint32_t slot = 0; slot < word_load(&self->member->roster->slots_used); slot++) {
         uint64_t began_ns = word_load(&self->follow_slots[slot].began_ns);
 
@@ -77,14 +80,14 @@ show_obstacle(const struct bufmgr *self, uint64_t since, const struct step_page 
  * off. So we insist now and then, ever more seldom.
  */
 bool
-step_is_worth_trying(struct bufmgr *self, struct stepper *stepper)
+step_is_worth_trying(struct bufmgr *self, struct step_tries *tries)
 {
     struct follow_state *state = self->follow;
     buffer_id obstacle = (buffer_id) word_load(&state->obstacle) - 1;
 
-    if (obstacle != NO_BUFFER && clock_now() < stepper->insist_at &&
+    if (obstacle != NO_BUFFER && clock_now() < tries->insist_at &&
         is_held(self, obstacle, word_load(&state->is_obstacle_pin))) {
-        word_store(&state->obstacle_since, stepper->blocked_since);
+        word_store(&state->obstacle_since, tries->blocked_since);
         return false;
     }
 
@@ -96,20 +99,21 @@ step_is_worth_trying(struct bufmgr *self, struct stepper *stepper)
 }
 
 void
-step_withdraw(struct bufmgr *self, struct stepper *stepper)
+step_withdraw(struct bufmgr *self, struct step_tries *tries)
 {
-    stepper->blocked_since = 0;
+    tries->blocked_since = 0;
     word_store(&self->follow->obstacle, 0);
+    word_store(&self->follow->awaited_until, 0); /* those who still wait will say so again */
     word_publish(&self->follow->obstacle_since, 0);
     wake_all(self->member, follow_step_key());
 }
 
 static int
-await_readers(const struct bufmgr *self, struct stepper *stepper)
+await_readers(const struct bufmgr *self, struct step_tries *tries)
 {
     uint64_t deadline = clock_now() + PATIENCE_US * NS_PER_US;
 
-    for (const struct step_page *page = stepper->pages; page < stepper->pages + stepper->count; page++) {
+    for (const struct step_page *page = tries->pages; page < tries->pages + tries->count; page++) {
         for (unsigned rounds = 0; is_held(self, page->buffer, page->is_past_end) &&
                                   word_load(&bufmgr_descriptor(self, page->buffer)->tag) == page->tag;
              spin_delay(&rounds)) {
@@ -117,10 +121,10 @@ await_readers(const struct bufmgr *self, struct stepper *stepper)
 
             if (now < deadline)
                 continue;
-            stepper->blocked_since = stepper->blocked_since ? stepper->blocked_since : deadline;
-            stepper->insist_at =
-                now + min_u64(now - stepper->blocked_since + NS_PER_MS, LONGEST_PAUSE_MS * NS_PER_MS);
-            show_obstacle(self, stepper->blocked_since, page);
+            tries->blocked_since = tries->blocked_since ? tries->blocked_since : deadline;
+            tries->insist_at =
+                now + min_u64(now - tries->blocked_since + NS_PER_MS, LONGEST_PAUSE_MS * NS_PER_MS);
+            show_obstacle(self, tries->blocked_since, page);
             return -EAGAIN;
         }
     }
@@ -143,28 +147,33 @@ claim_all(const struct bufmgr *self, const struct step *step, aio_ref ref)
     }
     for (const struct step_file *file = step->files; file < step->files + step->file_count; file++) {
         word_store(&self->followed_files[file->file].next_bytes, file->bytes);
-        if (claim_take(self->aio, CLAIM_FILE, file->file, ref, HOLD_PINS))
+
+        aio_ref holder = claim_take(self->aio, CLAIM_FILE, file->file, ref, HOLD_PINS);
+
+        if (holder) {
+            aio_wait(self->aio, holder, 0); /* posts it, in case its caller was stopped before it could */
             return -EAGAIN;
+        }
     }
     return 0;
 }
 
 static int
-list_page(const struct bufmgr *self, struct stepper *stepper, page_tag tag, buffer_id buffer)
+list_page(const struct bufmgr *self, struct step_tries *tries, page_tag tag, buffer_id buffer)
 {
-    if (stepper->count == stepper->capacity) {
-        size_t capacity = max_u64(2 * stepper->capacity, FIRST_CAPACITY);
-        struct step_page *pages = reallocarray(stepper->pages, capacity, sizeof *pages);
+    if (tries->count == tries->capacity) {
+        size_t capacity = max_u64(2 * tries->capacity, FIRST_CAPACITY);
+        struct step_page *pages = reallocarray(tries->pages, capacity, sizeof *pages);
 
         if (!pages)
             return fail_os(ENOMEM, "cannot list the pages that have changed");
-        stepper->pages = pages;
-        stepper->capacity = capacity;
+        tries->pages = pages;
+        tries->capacity = capacity;
     }
 
     uint64_t bytes = word_load(&self->followed_files[tag_file(tag)].next_bytes);
 
-    stepper->pages[stepper->count++] =
+    tries->pages[tries->count++] =
         (struct step_page){tag, buffer, tag_block(tag) << self->page_shift >= bytes};
     return 0;
 }
@@ -179,17 +188,17 @@ compare_files(const void *a, const void *b)
 }
 
 static int
-list_pages(const struct bufmgr *self, struct stepper *stepper, const struct step *step)
+list_pages(const struct bufmgr *self, struct step_tries *tries, const struct step *step)
 {
     bool scans = false;
     int status = 0;
 
-    stepper->count = 0;
+    tries->count = 0;
     for (size_t i = 0; status == 0 && i < step->tag_count; i++) {
         buffer_id buffer = buftable_lookup(&self->table, step->tags[i]);
 
         if (buffer != NO_BUFFER)
-            status = list_page(self, stepper, step->tags[i], buffer);
+            status = list_page(self, tries, step->tags[i], buffer);
     }
     for (size_t i = 0; i < step->file_count; i++)
         scans |= step->files[i].needs_scan;
@@ -199,7 +208,7 @@ list_pages(const struct bufmgr *self, struct stepper *stepper, const struct step
                                                step->file_count, sizeof *file, compare_files);
 
         if (file && file->needs_scan && (file->bytes == STEP_FILE_GONE || step->changes(step->arg, tag)))
-            status = list_page(self, stepper, tag, buffer);
+            status = list_page(self, tries, tag, buffer);
     }
     return status;
 }
@@ -221,9 +230,9 @@ lock_valid_page(const struct bufmgr *self, page_tag tag, buffer_id buffer)
 }
 
 static void
-unsettle_pages(const struct bufmgr *self, const struct stepper *stepper)
+unsettle_pages(const struct bufmgr *self, const struct step_tries *tries)
 {
-    for (const struct step_page *page = stepper->pages; page < stepper->pages + stepper->count; page++) {
+    for (const struct step_page *page = tries->pages; page < tries->pages + tries->count; page++) {
         struct descriptor *descriptor = bufmgr_descriptor(self, page->buffer);
 
         if (lock_valid_page(self, page->tag, page->buffer)) {
@@ -271,9 +280,9 @@ is_unsettled(const struct bufmgr *self, buffer_id buffer)
 }
 
 static void
-patch_pages(const struct bufmgr *self, const struct stepper *stepper, const struct step *step)
+patch_pages(const struct bufmgr *self, const struct step_tries *tries, const struct step *step)
 {
-    for (const struct step_page *page = stepper->pages; page < stepper->pages + stepper->count; page++) {
+    for (const struct step_page *page = tries->pages; page < tries->pages + tries->count; page++) {
         if (!is_unsettled(self, page->buffer) || !lock_valid_page(self, page->tag, page->buffer))
             continue;
         conclude_page(self, page->buffer,
@@ -283,7 +292,7 @@ patch_pages(const struct bufmgr *self, const struct stepper *stepper, const stru
 }
 
 int
-step_try(struct bufmgr *self, struct stepper *stepper, const struct step *step)
+step_try(struct bufmgr *self, struct step_tries *tries, const struct step *step)
 {
     struct follow_state *state = self->follow;
     aio_ref ref;
@@ -295,18 +304,18 @@ step_try(struct bufmgr *self, struct stepper *stepper, const struct step *step)
     AO_t steps = word_load(&state->steps) + 1;
 
     word_store(&state->steps_after_this, steps);
-    if ((status = claim_all(self, step, ref)) == 0 && (status = list_pages(self, stepper, step)) == 0 &&
-        (status = await_readers(self, stepper)) == 0) {
-        unsettle_pages(self, stepper);
+    if ((status = claim_all(self, step, ref)) == 0 && (status = list_pages(self, tries, step)) == 0 &&
+        (status = await_readers(self, tries)) == 0) {
+        unsettle_pages(self, tries);
         state->moments[steps & 1] = *step->moment;
         word_publish(&state->steps, steps);
         for (size_t i = 0; i < step->file_count; i++)
             adopt_size(self, step->files[i].file);
-        patch_pages(self, stepper, step);
+        patch_pages(self, tries, step);
     }
     aio_finish(self->aio, aio_index(ref), 0);
     if (status == 0)
-        step_withdraw(self, stepper);
+        step_withdraw(self, tries);
     return status;
 }
 

@@ -43,18 +43,18 @@ struct step {
 };
 
 /* What the follower remembers from one try to the next. All zeros at first. */
-struct stepper {
+struct step_tries {
     struct step_page *pages;
     size_t count, capacity;
     uint64_t blocked_since, insist_at;
 };
 
 /* Would a try be worth its cost, to us and to the readers? If not, it has them give way. */
-bool step_is_worth_trying(struct bufmgr *self, struct stepper *stepper);
+bool step_is_worth_trying(struct bufmgr *self, struct step_tries *tries);
 /* -EAGAIN, with no message, if a reader is in the way. After any error nothing has changed. */
-int step_try(struct bufmgr *self, struct stepper *stepper, const struct step *step);
+int step_try(struct bufmgr *self, struct step_tries *tries, const struct step *step);
 /* No step is wanted any more. */
-void step_withdraw(struct bufmgr *self, struct stepper *stepper);
+void step_withdraw(struct bufmgr *self, struct step_tries *tries);
 
 /* For the table of operations. */
 void step_complete(void *context, uint32_t handle, int result);

@@ -8,6 +8,7 @@
 #include "proc/verdict.h"
 #include "storage/witness.h"
 #include "storage/write_lock.h"
+#include "worker/follower.h"
 #include "worker/worker.h"
 
 #include <stdio.h>
@@ -88,7 +89,10 @@ be_worker(struct children *self, uint32_t slot)
     if (status < 0)
         return EXIT_FAILURE;
     worker_join(&pool->bufmgr);
-    worker_run(&pool->bufmgr, pool->board);
+    if (word_load(&entry->role) != ROLE_FOLLOWER)
+        worker_run(&pool->bufmgr, pool->board);
+    else if (follower_run(&pool->bufmgr, pool->remote) < 0)
+        return EXIT_FAILURE;
     if (slot > member_launcher_slot(&pool->member) || member_check_cancel(&pool->member) == 0)
         word_publish(&entry->role, ROLE_LEFT);
     else if (!word_load(&pool->member.roster->dismissed))
@@ -126,6 +130,16 @@ lacks_wal_writer(const struct children *self)
            !self->workers[member_wal_writer_slot(member) - member->max_backends];
 }
 
+/* It is not among those whose reports a start waits for. */
+static bool
+lacks_follower(const struct children *self)
+{
+    const struct member *member = &self->pool->member;
+
+    return member->settings.follow && self->report_fd < 0 && !word_load(&member->roster->dismissed) &&
+           !self->workers[member_follower_slot(member) - member->max_backends];
+}
+
 static bool
 lacks_worker(const struct children *self, uint32_t slot)
 {
@@ -148,6 +162,8 @@ start_missing_workers(struct children *self)
             status = children_start_worker(self, slot, ROLE_IO_WORKER);
     if (status == 0 && lacks_wal_writer(self))
         status = children_start_worker(self, member_wal_writer_slot(member), ROLE_WAL_WRITER);
+    if (status == 0 && lacks_follower(self))
+        status = children_start_worker(self, member_follower_slot(member), ROLE_FOLLOWER);
     self->restart_after = status < 0 ? clock_after_ms(RESTART_PAUSE_MS) : NO_DEADLINE;
     return status;
 }
@@ -377,6 +393,8 @@ children_dismiss(struct children *self)
 uint64_t
 children_tend(struct children *self)
 {
+    if (self->restart_after == NO_DEADLINE && lacks_follower(self))
+        self->restart_after = 0;
     if (self->restart_after == NO_DEADLINE && lacks_wal_writer(self))
         self->restart_after = 0;
     if (clock_now() >= self->restart_after && start_missing_workers(self) < 0)

@@ -337,6 +337,18 @@ attachment_renew(struct attachment *self, bool wait)
     return 0;
 }
 
+int
+attachment_rejoin(struct attachment *self)
+{
+    while (!self->handles.backend) {
+        int status = (self->may_start ? attach_or_start_in : attach_in)(self, self->handles.pool_length);
+
+        if (status < 0 && !((status == -ECONNREFUSED || status == -ESHUTDOWN) && attachment_wait(self)))
+            return status;
+    }
+    return 0;
+}
+
 /* ---- File controls ---- */
 
 static int

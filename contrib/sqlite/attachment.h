@@ -51,6 +51,8 @@ void attachment_close(struct attachment *self);
 bool attachment_lose(struct attachment *self, ssize_t status);
 /* Gets new handles, unless it has some. With `wait`, waits for a stopped pool as SQLite would for a lock. */
 int attachment_renew(struct attachment *self, bool wait);
+/* The same, with the waiting, but it gets only a backend. */
+int attachment_rejoin(struct attachment *self);
 
 /* Passes on the result of a pp_* call, keeping its message. */
 int attachment_check(struct attachment *self, int status);

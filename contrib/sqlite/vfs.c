@@ -1,5 +1,6 @@
 /* vfs.c - the loadable extension: registers the VFS "pinpool", which is "unix" except for main databases. */
 #include "contrib/sqlite/database.h"
+#include "contrib/sqlite/follower.h"
 #include "contrib/sqlite/logged/logged.h"
 #include "contrib/sqlite/logged/undo.h"
 #include "contrib/sqlite/refusal.h"
@@ -34,6 +35,8 @@ open_attached(sqlite3_file *file, struct attachment *attachment, int flags, int 
                             ((flags & SQLITE_OPEN_CREATE) || access(attachment->path, F_OK) == 0);
     if (attachment_find_pool(attachment) < 0)
         return refuse(file, attachment->message);
+    if (follower_has(attachment))
+        return follower_open(file, attachment, flags, granted);
 
     int result = unix_vfs->xOpen(unix_vfs, attachment->path, attachment->disk, flags, granted);
 
@@ -150,7 +153,8 @@ derive_vfs(void)
     pinpool_vfs = *unix_vfs;
     if (pinpool_vfs.iVersion > NEWEST_VFS_VERSION)
         pinpool_vfs.iVersion = NEWEST_VFS_VERSION;
-    pinpool_vfs.szOsFile += (int) MAX(sizeof(struct database), sizeof(struct logged));
+    pinpool_vfs.szOsFile +=
+        (int) MAX(MAX(sizeof(struct database), sizeof(struct logged)), sizeof(struct followed));
     pinpool_vfs.zName = "pinpool";
     pinpool_vfs.xOpen = vfs_open;
     pinpool_vfs.xAccess = vfs_access;
