@@ -31,6 +31,7 @@ filled() {
     for name in PREFIX BINDIR LIBDIR INCLUDEDIR; do
         text=${text//"@$name@"/"${!name// /"$2"}"}
     done
+    text=${text//@SETTINGS@/"$(sed -n 's/^#\([a-z_]*\) = .*/\1=/p' packaging/pinpool.conf | paste -s -d ' ')"}
     text=${text//@VERSION@/"$VERSION"}
     printf '%s\n' "${text//@LIBRARY_LIBS@/"$LIBRARY_LIBS"}"
 }
@@ -55,6 +56,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 filled packaging/pinpool.pc.in '\ ' >"$scratch/pinpool.pc"
 filled packaging/pinpool@.service.in '\x20' >"$scratch/pinpool@.service"
+filled packaging/completion.sh ' ' >"$scratch/completion"
 
 "${action}_file" 755 "$BUILD/pinpool" "$BINDIR/pinpool"
 "${action}_file" 644 include/pinpool.h "$INCLUDEDIR/pinpool.h"
@@ -67,6 +69,7 @@ if [[ -n $SQLITE_EXTENSION || $action == uninstall ]]; then
 fi
 "${action}_file" 644 "$scratch/pinpool.pc" "$LIBDIR/pkgconfig/pinpool.pc"
 "${action}_file" 644 "$scratch/pinpool@.service" "$UNITDIR/pinpool@.service"
+"${action}_file" 644 "$scratch/completion" "$BASHDIR/pinpool"
 "${action}_file" 644 packaging/pinpool.conf "$DOCDIR/pinpool.conf"
 for page in man/*.[1-9]; do
     manual_page "$page"

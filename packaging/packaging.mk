@@ -3,6 +3,7 @@
 ## uninstall: remove what install put there
 ## dist: the release tarball
 ## check-install: build and install from that tarball
+## check-debian: build the Debian packages from it, install them on this machine, use and remove them
 ## check-abi: compare the library with the released ABI
 ## check-glibc: verify that nothing needs a newer glibc than INSTALL says
 ## abi-baseline: record the present ABI as the released one
@@ -14,11 +15,12 @@ LIBDIR ?= $(PREFIX)/lib
 MANDIR ?= $(PREFIX)/share/man
 DOCDIR ?= $(PREFIX)/share/doc/pinpool
 UNITDIR ?= $(PREFIX)/lib/systemd/system
+BASHDIR ?= $(PREFIX)/share/bash-completion/completions
 
-INSTALL_VARIABLES = DESTDIR PREFIX BINDIR INCLUDEDIR LIBDIR MANDIR DOCDIR UNITDIR \
+INSTALL_VARIABLES = DESTDIR PREFIX BINDIR INCLUDEDIR LIBDIR MANDIR DOCDIR UNITDIR BASHDIR \
 	BUILD VERSION SONAME LIBRARY_LIBS SQLITE_EXTENSION
 
-.PHONY: install uninstall dist demo check-install check-abi check-glibc abi-baseline
+.PHONY: install uninstall dist demo check-install check-debian check-abi check-glibc abi-baseline
 
 install: all
 install uninstall:
@@ -35,6 +37,9 @@ demo:
 
 check-install: dist
 	packaging/check-install.sh $(BUILD)/pinpool-$(VERSION).tar.gz
+
+check-debian: dist
+	packaging/check-debian.sh $(BUILD)/pinpool-$(VERSION).tar.gz
 
 check-glibc: all
 	packaging/check-glibc.sh $(BUILD)/libpinpool.so $(BUILD)/pinpool $(SQLITE_EXTENSION)
