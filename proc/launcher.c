@@ -132,7 +132,8 @@ build_pool(struct launcher *self)
     pool->storage.dir_fd = directory->fd;
     reload_publish_first(self);
     wal_init(&pool->wal, &checkpoint);
-    pool->header->incarnation = checkpoint.run >> (64 - DBL_MANT_DIG); /* JSON's readers keep no more */
+    /* The run is random, but a private pool has none of its own. JSON's readers keep no more bits. */
+    pool->header->incarnation = (checkpoint.run ^ pool->header->started_ns) % ((uint64_t) 1 << DBL_MANT_DIG);
     pool->header->clean_start = directory_was_left_clean(directory);
     return take_signals(self);
 }

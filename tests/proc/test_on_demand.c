@@ -184,6 +184,23 @@ START_TEST(clean_start_tells_how_the_last_pool_ended)
 }
 END_TEST
 
+static int
+note_incarnation(pp_backend *backend, int index, void *incarnation)
+{
+    (void) index;
+    return pp_stat(backend, "incarnation", incarnation);
+}
+
+START_TEST(private_pools_differ_in_incarnation_too)
+{
+    uint64_t *incarnations = shared_alloc(2 * sizeof *incarnations);
+
+    for (int i = 0; i < 2; i++)
+        assert_ok(pp_run(NULL, TINY("private=on"), 1, note_incarnation, &incarnations[i]));
+    ck_assert_uint_ne(incarnations[0], incarnations[1]);
+}
+END_TEST
+
 /* The library's place, the command's, and PATH. */
 static const char *const installations[][3] = {{"tree/libpinpool.so", "tree/pinpool", "/absent"},
                                                {"lib/libpinpool.so", "bin/pinpool", "/absent"},
@@ -222,6 +239,7 @@ test_suite(void)
     tcase_add_test(tests, racing_threads_of_several_processes_get_one_pool);
     tcase_add_test(tests, an_attach_that_races_with_an_idle_stop_succeeds_and_nothing_is_lost);
     tcase_add_test(tests, clean_start_tells_how_the_last_pool_ended);
+    tcase_add_test(tests, private_pools_differ_in_incarnation_too);
     tcase_add_loop_test(tests, the_shared_library_finds_the_command, 0, 3);
     return suite;
 }
