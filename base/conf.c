@@ -17,6 +17,7 @@
 
 #define BLANKS " \t\f\v"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 char
 conf_lower(char letter)
@@ -138,6 +139,8 @@ visit_lines(char *text, const char *dir, conf_visit_fn *visit, void *arg)
 {
     if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         text += strlen(BYTE_ORDER_MARK);
+    for (char *space = text; (space = strstr(space, NO_BREAK_SPACE));)
+        memset(space, ' ', strlen(NO_BREAK_SPACE));
 
     for (unsigned number = 1; *text; number++) {
         char *end = text + strcspn(text, "\r\n");
