@@ -32,9 +32,9 @@ bufmgr_layout(struct bufmgr *self, struct layout *layout, struct wal *wal)
         .page_bytes = member->settings.page_size,
         .page_shift = (unsigned) __builtin_ctz(member->settings.page_size),
     };
-    self->clock = layout_region(layout, 1, sizeof *self->clock);
+    hands_layout(self, layout);
     self->quotas = layout_region(layout, member->max_backends, sizeof *self->quotas);
-    buftable_layout(&self->table, layout, self->buffers, self->descriptors);
+    buftable_layout(&self->table, layout, member, self->buffers, self->descriptors);
     holders_layout(&self->holders, layout, member, self->descriptors);
     self->wishes = layout_region(layout, member->max_backends, MAX_WISHES * sizeof *self->wishes);
     footprint_layout(self, layout);
@@ -132,7 +132,8 @@ bufmgr_reclaim(struct bufmgr *self, uint32_t slot)
     if (slot < self->member->max_backends)
         reclaimed = reclaim_pages(self, slot);
     footprint_reclaim(self, slot);
-    buftable_reclaim(&self->table, slot);
+    if (slot < self->member->max_backends)
+        buftable_reclaim(&self->table, slot);
     return reclaimed;
 }
 

@@ -6,7 +6,9 @@
 #include "bufmgr/buffer_list.h"
 #include "bufmgr/buftable.h"
 #include "bufmgr/handles.h"
+#include "bufmgr/hands.h"
 #include "bufmgr/operations.h"
+#include "bufmgr/policy.h"
 #include "bufmgr/repeats.h"
 #include "wal/wal.h"
 
@@ -14,10 +16,10 @@ enum {
     CLEAN_BATCH = 32,
 };
 
-struct clock {
-    AO_t hand;        /* ticks so far; anyone adds */
-    AO_t wake_writer; /* the tick at which the background writer wants to be woken, or 0 */
-    AO_t writer_wanted;
+/* A good victim, for as long as it holds that page. */
+struct spare {
+    buffer_id buffer;
+    page_tag tag;
 };
 
 /* See transaction.h. */
@@ -67,6 +69,7 @@ struct bufmgr {
     uint32_t descriptors; /* those of the buffers, and of the files' ends */
     struct holders holders;
     struct clock *clock;
+    AO_t *protected_map;          /* see hands.h */
     AO_t *quotas;                 /* by backend: see lookahead.h */
     struct footprint *footprints; /* by slot */
     uint32_t *all_region_pins;
@@ -95,7 +98,9 @@ struct bufmgr {
     uint32_t stream_count;
     uint32_t lookahead_pins;
     uint32_t spare_count;
-    buffer_id spares[CLEAN_BATCH]; /* good victims, when last seen */
+    struct spare spares[CLEAN_BATCH];
+    struct hands_share share;
+    struct policy policy;
 
     char *bounce; /* a worker's own: see write.c */
     uint32_t bounce_pages;

@@ -1,6 +1,7 @@
 /*
  * buftable.h - finds a page's buffer. Buckets head chains that run through the descriptors, so nothing is
- * allocated. Changes are made under one of 128 partition locks; searches take none.
+ * allocated. Searches take no lock. A chain is changed under a spinlock in its own bucket, so that misses of
+ * different pages share no line.
  *
  * A descriptor's link holds its bucket and its successor in one word. So a search can tell when an entry has
  * moved to another chain under it, and starts again: it never misses a page that is there all the while.
@@ -10,23 +11,36 @@
 
 #include "bufmgr/descriptor.h"
 
-enum {
-    PARTITIONS = 128,
-    BUCKET_RUN = CACHE_LINE / sizeof(uint32_t)
+struct bucket {
+    uint32_t first; /* buffer + 1, or 0 */
+    /*
+     * The ghost of the page last evicted from it (history.h), or BUCKET_LOCKED and an owner. The owner keeps
+     * the ghost meanwhile. If it dies that is lost, which costs a miss at most.
+     */
+    uint32_t ghost;
 };
 
-struct partition {
-    alignas(CACHE_LINE) struct lwlock lock;
+#define BUCKET_LOCKED (~(uint32_t) OWNER_MASK)
+
+enum {
+    BUCKET_RUN = CACHE_LINE / sizeof(struct bucket),
+    LEAST_BUCKETS = 1024
+};
+
+/* A backend's, and after its death its reclaimer's. */
+struct table_visit {
+    alignas(CACHE_LINE) AO_t bucket; /* + 1, from before it tries for the lock until it has let go; or 0 */
 };
 
 struct buftable {
-    uint32_t *buckets; /* buffer + 1, or 0 */
+    struct bucket *buckets;
     struct descriptor *descriptors;
-    struct partition *partitions;
     unsigned shift;
+    struct table_visit *visits;
 };
 
-void buftable_layout(struct buftable *table, struct layout *layout, uint32_t buffers, uint32_t descriptors);
+void buftable_layout(struct buftable *table, struct layout *layout, const struct member *member,
+                     uint32_t buffers, uint32_t descriptors);
 
 static inline uint64_t
 buftable_bucket_count(const struct buftable *table)
@@ -35,10 +49,23 @@ buftable_bucket_count(const struct buftable *table)
 }
 
 /* Fibonacci hashing of a run of blocks, whose buckets then share a cache line. */
+static inline uint64_t
+buftable_hash(page_tag tag)
+{
+    return tag / BUCKET_RUN * UINT64_C(0x9e3779b97f4a7c15);
+}
+
 static inline uint32_t
 buftable_bucket(const struct buftable *table, page_tag tag)
 {
-    return (uint32_t) ((tag / BUCKET_RUN * UINT64_C(0x9e3779b97f4a7c15)) >> table->shift ^ tag % BUCKET_RUN);
+    return (uint32_t) (buftable_hash(tag) >> table->shift ^ tag % BUCKET_RUN);
+}
+
+/* The bits that follow those of the bucket. */
+static inline uint32_t
+buftable_spare_hash(const struct buftable *table, page_tag tag, unsigned bits)
+{
+    return (uint32_t) (buftable_hash(tag) >> (table->shift - bits)) & ((1U << bits) - 1);
 }
 
 static inline AO_t
@@ -63,7 +90,7 @@ link_next(AO_t link)
 static inline buffer_id
 buftable_first(const struct buftable *table, uint32_t bucket)
 {
-    return AO_int_load_acquire(&table->buckets[bucket]) - 1;
+    return AO_int_load_acquire(&table->buckets[bucket].first) - 1;
 }
 
 /* The buffer may be replaced at any moment: pin it, and then confirm its tag. NULL if there is none. */
@@ -94,10 +121,24 @@ buftable_lookup(const struct buftable *table, page_tag tag)
     return buffer;
 }
 
-/* The deadline is NO_WAITING or NO_DEADLINE. */
-int buftable_lock(const struct buftable *table, const struct member *member, uint32_t bucket,
-                  uint64_t deadline);
-void buftable_unlock(const struct buftable *table, const struct member *member, uint32_t bucket);
+/* The slot + 1 that holds its lock, or 0. */
+static inline uint32_t
+buftable_owner(const struct buftable *table, uint32_t bucket)
+{
+    uint32_t word = AO_int_load_acquire(&table->buckets[bucket].ghost);
+
+    return word >= BUCKET_LOCKED ? word & OWNER_MASK : 0;
+}
+
+struct bucket_hold {
+    uint32_t bucket;
+    uint32_t ghost; /* the holder may change it */
+};
+
+/* A full barrier. Without `wait` it may give -EAGAIN. */
+int buftable_lock(const struct buftable *table, const struct member *member, struct bucket_hold *hold,
+                  bool wait);
+void buftable_unlock(const struct buftable *table, const struct member *member, struct bucket_hold hold);
 
 /* The rest need the bucket's lock. */
 

@@ -45,10 +45,18 @@ enum {
 _Static_assert((MAX_BACKENDS + MAX_OWN_SLOTS) * (MAX_IO_CONCURRENCY + 1) <= 1 << (64 - BUFFER_HANDLE_SHIFT),
                "every I/O handle's index must fit in the state word");
 
+/* A hit raises the count. The rest is the hands': see history.h. */
+struct usage {
+    uint8_t count;
+    uint8_t marks;
+    uint16_t gap;
+    uint32_t last;
+};
+
 struct descriptor {
-    /* Set by a buffer's only pinner under the partition lock; cleared under the header lock. */
+    /* Set by a buffer's only pinner under its bucket's lock; cleared under the header lock. */
     alignas(CACHE_LINE) AO_t tag;
-    /* Its bucket and successor: see buftable.h. Under the partition lock. */
+    /* Its bucket and successor: see buftable.h. Under its bucket's lock. */
     AO_t link;
     /* Anyone's, by atomic update. A dead process's header lock and BUFFER_ZEROING are cleared for it. */
     AO_t state;
@@ -56,7 +64,7 @@ struct descriptor {
     AO_t version;
     struct lwlock lock;
     /* Anyone's, by plain stores: a lost update does no harm. */
-    AO_t usage;
+    struct usage usage;
     /* The exclusive holder's, and after its death its reclaimer's: its open edits, or 0. See edit_log.h. */
     AO_t edits;
     /* The exclusive holder's, before a logged commit: see wal/wal.h. It goes with the tag. */
@@ -149,10 +157,10 @@ descriptor_forget_page(struct descriptor *descriptor)
 static inline void
 descriptor_count_use(struct descriptor *descriptor, AO_t most)
 {
-    AO_t usage = AO_load(&descriptor->usage);
+    uint8_t count = AO_char_load(&descriptor->usage.count);
 
-    if (unlikely(usage < most))
-        AO_store(&descriptor->usage, usage + 1);
+    if (unlikely(count < most))
+        AO_char_store(&descriptor->usage.count, count + 1);
 }
 
 #endif

@@ -151,7 +151,7 @@ drop_page(struct bufmgr *self, const struct walk *walk, uint32_t kept, AO_t spar
             version_settle(descriptor);
         } else {
             descriptor_forget_page(descriptor);
-            AO_store(&descriptor->usage, 0);
+            hands_note_vacated(self, walk->buffer);
         }
     }
     spinlock_release(&descriptor->state);

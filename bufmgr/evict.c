@@ -24,7 +24,13 @@ enum {
      * pinned, though they never all were at once. We believe it only after looking at this many.
      */
     LOOKS_BEFORE_GIVING_UP = 4096,
-    SAMPLED_BUFFERS = 64
+    SAMPLED_BUFFERS = 64,
+    /* After so many in a row on probation that cannot be taken, a protected page has to go. */
+    MOST_BUSY_BUFFERS = 32,
+    /* The first may only find out that pages were hit, and the second that they were prefetched. */
+    POLITE_PASSES = 3,
+    /* An append that outruns the disk waits for it, pass after pass, rather than take the hot pages. */
+    PATIENT_PASSES = 256,
 };
 
 /* Which buffers a pass leaves alone while some worker is stuck. */
@@ -34,7 +40,7 @@ enum shunned {
     SHUN_OTHERS   /* all that are not the wanted file's */
 };
 
-/* One pass over the pool. */
+/* One pass over probation; or, if it is desperate, over the pool. */
 struct sweep {
     file_id wanted; /* the file that the buffer is for */
     enum shunned shunned;
@@ -45,6 +51,7 @@ struct sweep {
     /* What it came across. */
     bool aged; /* a buffer that the next pass may be able to take */
     bool passed_over;
+    uint32_t busy; /* in a row: pinned, awaited, shunned or under I/O */
     aio_ref io;
     uint32_t dirty_count;
     buffer_id dirty[CLEAN_BATCH];
@@ -55,7 +62,7 @@ struct sweep {
  * pins before the state. One that pins it after that look waits for the header lock, and finds the tag gone.
  */
 static bool
-take_if_unused(struct bufmgr *self, buffer_id buffer, struct chain_place place)
+take_if_unused(struct bufmgr *self, buffer_id buffer, struct chain_place place, page_tag *evicted)
 {
     struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
 
@@ -67,83 +74,75 @@ take_if_unused(struct bufmgr *self, buffer_id buffer, struct chain_place place)
     if ((state & (BUFFER_DIRTY | BUFFER_IO)) || link_bucket(word_load(&descriptor->link)) != place.bucket)
         return false;
     member_count(self->member, COUNT_EVICTIONS, (state & BUFFER_VALID) != 0);
+    *evicted = state & BUFFER_VALID ? word_load(&descriptor->tag) : 0;
     descriptor_forget_page(descriptor);
     buftable_cut(&self->table, place, buffer);
-    AO_store(&descriptor->usage, 0);
     footprint_pin(self, buffer);
     return true;
 }
 
+enum {
+    CLAIM_WAIT = 1 << 0,   /* for locks */
+    CLAIM_FORGET = 1 << 1, /* leave no ghost of its page */
+};
+
 static bool
-claim(struct bufmgr *self, buffer_id buffer, bool wait)
+claim(struct bufmgr *self, buffer_id buffer, unsigned flags)
 {
     struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
     struct chain_place place = {.bucket = link_bucket(word_load(&descriptor->link))};
+    struct bucket_hold hold = {.bucket = place.bucket};
     bool linked = place.bucket != UINT32_MAX;
+    bool wait = flags & CLAIM_WAIT;
     bool taken = false;
+    page_tag evicted = 0;
 
     if (linked) {
-        if (buftable_lock(&self->table, self->member, place.bucket, wait ? NO_DEADLINE : NO_WAITING) < 0)
+        if (buftable_lock(&self->table, self->member, &hold, wait) < 0)
             return false;
         place = buftable_find_place(&self->table, place.bucket, buffer);
     }
     footprint_note_header(self, buffer);
     if (spinlock_try(self->member, &descriptor->state)) {
-        taken = take_if_unused(self, buffer, place);
+        taken = take_if_unused(self, buffer, place, &evicted);
         spinlock_release(&descriptor->state);
     }
+    if (taken)
+        policy_note_eviction(self, buffer, flags & CLAIM_FORGET ? 0 : evicted, &hold.ghost);
     if (linked)
-        buftable_unlock(&self->table, self->member, place.bucket);
+        buftable_unlock(&self->table, self->member, hold);
     if (!taken && wait)
         spinlock_await_free(self->member, &descriptor->state);
     return taken;
 }
 
 static bool
-claim_if_idle(struct bufmgr *self, buffer_id buffer, AO_t most_usage)
+claim_if_ready(struct bufmgr *self, buffer_id buffer, unsigned flags)
 {
-    const struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
-
-    return AO_load(&descriptor->usage) <= most_usage &&
-           !(word_load(&descriptor->state) & (BUFFER_DIRTY | BUFFER_IO)) && !bufmgr_is_pinned(self, buffer) &&
-           claim(self, buffer, false);
+    return !(word_load(&bufmgr_descriptor(self, buffer)->state) & (BUFFER_DIRTY | BUFFER_IO)) &&
+           !bufmgr_is_pinned(self, buffer) && claim(self, buffer, flags);
 }
 
 void
 evict_note_spare(struct bufmgr *self, buffer_id buffer)
 {
     if (self->spare_count < CLEAN_BATCH)
-        self->spares[self->spare_count++] = buffer;
+        self->spares[self->spare_count++] =
+            (struct spare){buffer, word_load(&bufmgr_descriptor(self, buffer)->tag)};
 }
 
 static bool
 take_spare(struct bufmgr *self, buffer_id *buffer)
 {
     while (self->spare_count > 0) {
-        *buffer = self->spares[--self->spare_count];
-        if (claim_if_idle(self, *buffer, 0))
+        struct spare spare = self->spares[--self->spare_count];
+
+        *buffer = spare.buffer;
+        if (word_load(&bufmgr_descriptor(self, *buffer)->tag) == spare.tag && policy_is_idle(self, *buffer) &&
+            claim_if_ready(self, *buffer, 0))
             return true;
     }
     return false;
-}
-
-void
-evict_wake_writer(const struct bufmgr *self)
-{
-    if (word_load(&self->clock->writer_wanted))
-        return;
-    word_publish(&self->clock->writer_wanted, true);
-    wake_slot(self->member, member_writer_slot(self->member), wait_key_of(WAIT_WORK, 0));
-}
-
-static buffer_id
-tick(struct bufmgr *self)
-{
-    AO_t hand = word_add(&self->clock->hand, 1) + 1;
-
-    if (hand == word_load(&self->clock->wake_writer))
-        evict_wake_writer(self);
-    return (buffer_id) ((hand - 1) % self->buffers);
 }
 
 static bool
@@ -186,30 +185,27 @@ choose_shunned(const struct bufmgr *self, file_id wanted)
     return dirty > SAMPLED_BUFFERS / 2 ? SHUN_OTHERS : SHUN_STALLED;
 }
 
+/* Takes a buffer that the policy has given up, or notes why it cannot be had. */
 static bool
 consider(struct bufmgr *self, struct sweep *sweep, buffer_id buffer)
 {
-    struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
-    AO_t usage = AO_load(&descriptor->usage);
-
+    sweep->busy++;
     if (bufmgr_is_pinned(self, buffer))
         return false;
     if (unlikely(sweep->shunned != SHUN_NONE) && is_shunned(self, sweep, buffer)) {
         sweep->passed_over = true;
         return false;
     }
-    if (usage > 0 && !sweep->desperate) {
-        AO_store(&descriptor->usage, usage - 1);
-        sweep->aged = true;
-        return false;
-    }
 
-    AO_t state = word_load(&descriptor->state);
+    AO_t state = word_load(&bufmgr_descriptor(self, buffer)->state);
 
+    if (!(state & (BUFFER_DIRTY | BUFFER_IO)))
+        return claim(self, buffer, sweep->desperate ? CLAIM_WAIT : 0);
+    /* A dirty page will be ours once it is written. An append must wait for that, and not take hot pages. */
+    if (state & BUFFER_DIRTY)
+        sweep->busy = 0;
     if (state & BUFFER_IO)
         sweep->io = bufmgr_io_of(self, buffer);
-    else if (!(state & BUFFER_DIRTY))
-        return claim(self, buffer, sweep->desperate);
     else if (sweep->dirty_count < CLEAN_BATCH)
         sweep->dirty[sweep->dirty_count++] = buffer;
     /* The I/O may have ended between our two looks. The pool is not all pinned then: ask for another pass. */
@@ -222,45 +218,85 @@ consider(struct bufmgr *self, struct sweep *sweep, buffer_id buffer)
  * for memory three times. We ask for those lines now, and they arrive during the read that follows.
  */
 static void
-prefetch_next_victim(const struct bufmgr *self, buffer_id victim)
+prefetch_next_victims(const struct bufmgr *self)
 {
-    if (victim + 4 >= self->buffers)
+    buffer_id next[3];
+
+    if (!hands_peek(self, next, 3))
         return;
 
     /*
      * Each address depends on the line before it, so the work is spread over successive calls: the descriptor
-     * of the fourth buffer from here, the bucket of the second, and the head of the next one's chain.
+     * of the third victim from here, the bucket of the second, and the head of the next one's chain.
      */
-    uint32_t near = link_bucket(AO_load(&bufmgr_descriptor(self, victim + 1)->link));
-    uint32_t far = link_bucket(AO_load(&bufmgr_descriptor(self, victim + 2)->link));
+    uint32_t near = link_bucket(AO_load(&bufmgr_descriptor(self, next[0])->link));
+    uint32_t far = link_bucket(AO_load(&bufmgr_descriptor(self, next[1])->link));
     buffer_id first = near == UINT32_MAX ? NO_BUFFER : buftable_first(&self->table, near);
 
     if (first != NO_BUFFER)
         __builtin_prefetch(bufmgr_descriptor(self, first));
     if (far != UINT32_MAX)
         __builtin_prefetch(&self->table.buckets[far]);
-    __builtin_prefetch(bufmgr_descriptor(self, victim + 4));
+    __builtin_prefetch(bufmgr_descriptor(self, next[2]));
+}
+
+static bool
+sweep_probation(struct bufmgr *self, struct sweep *sweep, buffer_id *buffer)
+{
+    uint32_t size = hands_probation_size(self);
+    uint32_t most_busy = (uint32_t) min_u64(size, MOST_BUSY_BUFFERS);
+    bool spare_awaited = true;
+
+    /* One step more than a lap, in which to demote a page if the whole lap was busy. */
+    for (uint32_t step = 0; step <= size && sweep->dirty_count < CLEAN_BATCH; step++) {
+        enum verdict verdict = VERDICT_EVICT;
+
+        if (sweep->busy >= most_busy) {
+            sweep->busy = 0;
+            *buffer = policy_demote_one(self);
+            spare_awaited = *buffer != NO_BUFFER;
+        } else if (step < size && (*buffer = hands_next_on_probation(self)) != NO_BUFFER) {
+            verdict = policy_review(self, *buffer);
+        } else {
+            break;
+        }
+        if (verdict == VERDICT_KEEP)
+            sweep->aged = true;
+        else if (verdict == VERDICT_AWAITED && spare_awaited)
+            sweep->busy++;
+        else if (*buffer != NO_BUFFER && consider(self, sweep, *buffer))
+            return true;
+    }
+    return false;
+}
+
+static bool
+sweep_everything(struct bufmgr *self, struct sweep *sweep, buffer_id *buffer)
+{
+    for (uint32_t step = 0; step < self->buffers; step++) {
+        *buffer = (buffer_id) ((sweep->start + step) % self->buffers);
+        if (consider(self, sweep, *buffer))
+            return true;
+    }
+    return false;
 }
 
 static bool
 sweep_pool(struct bufmgr *self, struct sweep *sweep, buffer_id *buffer)
 {
-    bool taken = false;
+    bool taken =
+        sweep->desperate ? sweep_everything(self, sweep, buffer) : sweep_probation(self, sweep, buffer);
 
-    for (uint32_t step = 0; !taken && step < self->buffers; step++) {
-        if (!sweep->desperate && sweep->dirty_count == CLEAN_BATCH)
-            break;
-        *buffer = sweep->desperate ? (buffer_id) ((sweep->start + step) % self->buffers) : tick(self);
-        taken = consider(self, sweep, *buffer);
-    }
     if (taken)
-        prefetch_next_victim(self, *buffer);
+        prefetch_next_victims(self);
+    if (sweep->dirty_count > 0)
+        policy_note_dirty_victim(self);
     /*
      * Dirty victims mean that the background writer is behind. But if we found no buffer we are about to have
      * these written ourselves, and in a small pool it would have nothing to do but race us for them.
      */
     if (sweep->dirty_count > 0 && (taken || self->buffers > 4 * CLEAN_BATCH))
-        evict_wake_writer(self);
+        hands_wake_writer(self);
     return taken;
 }
 
@@ -297,29 +333,36 @@ take_from_pool(struct bufmgr *self, file_id wanted, bool may_wait, buffer_id *bu
     /* After a write has failed, the next pass starts further on, where there may be pages of another file. */
     uint64_t stride = max_u64(CLEAN_BATCH, self->buffers / PLACES_TO_TRY_WRITING);
     uint64_t unwritable = 0;
+    uint32_t polite_passes = POLITE_PASSES;
 
+    policy_balance(self);
     for (uint32_t pass = 0; !take_spare(self, buffer); pass++) {
         struct sweep sweep; /* no initializer, which would clear the whole list at every miss */
 
         sweep.wanted = wanted;
         sweep.shunned = last_resort ? SHUN_NONE : choose_shunned(self, wanted);
-        sweep.desperate = desperate || pass > MAX_USAGE + 1;
+        sweep.desperate = desperate || pass > polite_passes;
         sweep.start = word_load(&self->clock->hand) + unwritable;
         sweep.aged = sweep.passed_over = false;
         sweep.io = 0;
-        sweep.dirty_count = 0;
+        sweep.busy = sweep.dirty_count = 0;
         if (sweep_pool(self, &sweep, buffer))
             return 0;
-        if (!may_wait && (!sweep.aged || sweep.dirty_count == CLEAN_BATCH || pass > MAX_USAGE))
+        if (!may_wait && (!sweep.aged || sweep.dirty_count == CLEAN_BATCH || pass == POLITE_PASSES))
             return -ENOBUFS;
 
+        if (may_wait && (sweep.io || sweep.dirty_count > 0) && policy_is_scanning(self))
+            polite_passes += polite_passes < PATIENT_PASSES;
+
         int status = may_wait ? make_room(self, &sweep) : 0;
-        bool all_pinned = status == NOTHING_TO_WAIT_FOR && !sweep.passed_over;
+        /* Only a desperate pass has seen the protected buffers. */
+        bool exhausted = status == NOTHING_TO_WAIT_FOR && sweep.desperate;
+        bool all_pinned = exhausted && !sweep.passed_over;
 
         if (status == -ESHUTDOWN || status == -EINPROGRESS || status == -EINTR)
             return status == -EINTR ? wait_check_interrupt(self->member) : status;
         /* Before we give up, even the buffers that we shunned are worth a try. */
-        last_resort = sweep.passed_over && (status == NOTHING_TO_WAIT_FOR || unwritable >= self->buffers);
+        last_resort = sweep.passed_over && (exhausted || unwritable >= self->buffers);
         if (status < 0 && unwritable >= self->buffers && !last_resort)
             return fail(ENOBUFS, "no buffer can be freed, as no dirty page can be written: %s",
                         error_message());
@@ -379,11 +422,14 @@ take_from_ring(struct bufmgr *self, struct bulk_ring *ring, file_id wanted, buff
 
     if (bufmgr_is_pinned(self, *buffer) && ring->count < ring->capacity)
         return false;
-    if ((word_load(&descriptor->state) & BUFFER_DIRTY) && AO_load(&descriptor->usage) <= 1)
+
+    bool used_once = AO_char_load(&descriptor->usage.count) <= 1;
+
+    if (used_once && (word_load(&descriptor->state) & BUFFER_DIRTY))
         clean_ring(self, ring, wanted);
     ring->oldest = (ring->oldest + 1) % ring->capacity;
     ring->count--;
-    return claim_if_idle(self, *buffer, 1);
+    return used_once && claim_if_ready(self, *buffer, CLAIM_FORGET);
 }
 
 int

@@ -1,5 +1,4 @@
-/* evict.h - finds a buffer to reuse: a clock sweep with capped usage counts, and private rings for bulk
- * scans. */
+/* evict.h - finds a buffer to reuse: one that the policy gives up, or one from a bulk scan's private ring. */
 #ifndef BUFMGR_EVICT_H
 #define BUFMGR_EVICT_H
 
@@ -19,6 +18,5 @@ void bulk_ring_free(struct bulk_ring *ring);
 /* Returns a buffer for a page of `wanted`: in no chain, and pinned by us alone. `ring` may be NULL. */
 int evict_take(struct bufmgr *self, file_id wanted, struct bulk_ring *ring, bool may_wait, buffer_id *buffer);
 void evict_note_spare(struct bufmgr *self, buffer_id buffer);
-void evict_wake_writer(const struct bufmgr *self);
 
 #endif

@@ -50,9 +50,11 @@ hit_confirm_as_newcomer(const struct pp_file *file, pp_block block, buffer_id bu
 
 /* Returns with the new buffer pinned, or LOOK_AGAIN if another backend was quicker. */
 static int
-pin_new_buffer(struct bufmgr *self, page_tag tag, unsigned flags, struct bulk_ring *ring, buffer_id *buffer)
+pin_new_buffer(struct pp_file *file, page_tag tag, unsigned flags, struct bulk_ring *ring, buffer_id *buffer)
 {
-    uint32_t bucket = buftable_bucket(&self->table, tag);
+    struct bufmgr *self = file->bufmgr;
+    struct bucket_hold hold = {.bucket = buftable_bucket(&self->table, tag)};
+    uint32_t ghost = 0;
     int status = evict_take(self, tag_file(tag), ring, !(flags & PIN_OPTIONAL), buffer);
 
     if (status == -ENOBUFS && buftable_lookup(&self->table, tag) != NO_BUFFER)
@@ -62,19 +64,30 @@ pin_new_buffer(struct bufmgr *self, page_tag tag, unsigned flags, struct bulk_ri
     if (status < 0)
         return status;
 
-    status = buftable_lock(&self->table, self->member, bucket, NO_DEADLINE);
+    status = buftable_lock(&self->table, self->member, &hold, true);
     if (status == 0) {
-        if (buftable_lookup(&self->table, tag) == NO_BUFFER)
+        if (buftable_lookup(&self->table, tag) == NO_BUFFER) {
             buftable_insert(&self->table, *buffer, tag);
-        else
+            ghost = ring ? 0 : policy_take_ghost(self, tag, &hold.ghost);
+        } else {
             status = LOOK_AGAIN;
-        buftable_unlock(&self->table, self->member, bucket); /* and the barrier that pin.h asks for */
+        }
+        buftable_unlock(&self->table, self->member, hold);
+        barrier_full(); /* the one that pin.h asks for */
     }
     if (status != 0) {
         pin_release(self, *buffer);
         evict_note_spare(self, *buffer);
+        return status;
     }
-    return status;
+
+    bool is_last = tag_block(tag) + 1 >= open_file_blocks(file);
+
+    policy_admit(self, *buffer, tag, ghost,
+                 ring      ? ARRIVAL_BULK
+                 : is_last ? ARRIVAL_LAST_PAGE
+                           : ARRIVAL_PLAIN);
+    return 0;
 }
 
 static bool
@@ -142,7 +155,7 @@ try_pin(struct pp_file *file, pp_block block, unsigned flags, struct bulk_ring *
 
     *buffer = buftable_lookup(&self->table, tag);
     status =
-        *buffer == NO_BUFFER ? pin_new_buffer(self, tag, flags, ring, buffer) : pin_buffer(self, *buffer);
+        *buffer == NO_BUFFER ? pin_new_buffer(file, tag, flags, ring, buffer) : pin_buffer(self, *buffer);
     if (status != 0)
         return status;
     status = confirm(file, block, flags, *buffer);
@@ -159,7 +172,7 @@ pin_block(struct pp_file *file, pp_block block, unsigned flags, struct bulk_ring
     do
         status = try_pin(file, block, flags, ring, buffer);
     while (status == LOOK_AGAIN);
-    if (status == 0)
+    if (status == 0 && !file->bufmgr->policy.prefetching)
         descriptor_count_use(bufmgr_descriptor(file->bufmgr, *buffer), ring ? 1 : MAX_USAGE);
     return status;
 }

@@ -372,6 +372,7 @@ read_prefetch(struct pp_file *file, pp_block first, uint32_t count)
         .file = file, .buffers = buffers, .block = first, .how = AIO_START_BACKGROUND, .optional = true};
     int status = 0;
 
+    self->policy.prefetching = true;
     /* More than a poolful would only evict itself. */
     for (uint64_t left = min_u64(count, self->buffers); status == 0 && left > 0; left -= read.nblocks) {
         read.nblocks = (uint32_t) min_u64(left, read_modest_run(self));
@@ -382,6 +383,7 @@ read_prefetch(struct pp_file *file, pp_block first, uint32_t count)
             pin_release(self, buffers[i]);
         read_advance(&read);
     }
+    self->policy.prefetching = false;
     read_release_forwarded(&read);
     return status == -ENOBUFS || status == -EAGAIN || (status == -ERANGE && read.block > first) ? 0 : status;
 }

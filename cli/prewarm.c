@@ -1,4 +1,5 @@
 /* prewarm.c - prewarm and evict: one file's pages, into the pool or out of it. */
+#include "bufmgr/open_file.h"
 #include "cli/pool_path.h"
 #include "cli/survey.h"
 
@@ -76,6 +77,8 @@ read_pages(pp_file *file, const struct settings *settings)
     uint64_t pages = (bytes + settings->page_size - 1) / settings->page_size;
     uint64_t wanted = pages < settings->shared_buffers ? pages : settings->shared_buffers;
 
+    /* Otherwise this is a scan, which displaces next to nothing. */
+    file->bufmgr->policy.prefetching = true;
     if (pp_stream_range(file, 0, wanted, 0, &stream) != 0)
         return print_pool_failure();
     while ((status = pp_stream_next(stream, &page, NULL)) == 1)

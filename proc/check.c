@@ -38,6 +38,8 @@ check_chain(const struct pool *pool, uint32_t bucket)
     const struct buftable *table = &pool->bufmgr.table;
     uint32_t steps = 0;
 
+    if (!owner_is_present(pool, buftable_owner(table, bucket)))
+        return "a process that is gone holds its lock";
     for (buffer_id buffer = buftable_first(table, bucket); buffer != NO_BUFFER; steps++) {
         if (buffer >= pool->bufmgr.buffers || steps > pool->bufmgr.buffers)
             return "its chain leaves the pool, or runs in a circle";
@@ -91,7 +93,7 @@ check_state(const struct pool *pool, buffer_id buffer)
 
     if (!owner_is_present(pool, state & OWNER_MASK))
         return "a process that is gone holds its header lock";
-    if (AO_load(&descriptor->usage) > MAX_USAGE)
+    if (AO_char_load(&descriptor->usage.count) > MAX_USAGE)
         return "its usage count is out of range";
     if (edit_is_open(descriptor) && !owned)
         return "it has open edits, but nobody holds its lock (B4)";
@@ -134,14 +136,6 @@ check_holders(const struct pool *pool, buffer_id buffer)
             return "a backend holds its lock without a pin";
     }
     return NULL;
-}
-
-static const char *
-check_partition(const struct pool *pool, uint32_t partition)
-{
-    return owner_is_present(pool, lwlock_owner(&pool->bufmgr.table.partitions[partition].lock))
-               ? NULL
-               : "a process that is gone holds its lock";
 }
 
 static const char *
@@ -290,7 +284,6 @@ check_pool(const struct pool *pool, inspect_report_fn *report, void *arg)
     apply(&checker, check_state, "buffer", pool->bufmgr.descriptors);
     apply(&checker, check_io, "buffer", buffers);
     apply(&checker, check_holders, "buffer", pool->bufmgr.descriptors);
-    apply(&checker, check_partition, "partition", PARTITIONS);
     apply(&checker, check_handle, "handle", pool->aio.handle_count);
     apply(&checker, check_file, "file", storage_entries_used(&pool->storage));
     apply(&checker, check_backend, "slot", pool->member.max_backends);

@@ -123,7 +123,7 @@ inspect_buffer(struct inspector *inspector, uint32_t buffer, struct buffer_info 
     info->dirty = state & BUFFER_DIRTY;
     info->reading = state & BUFFER_READING;
     info->writing = state & BUFFER_WRITING;
-    info->usage = (uint32_t) AO_load(&descriptor->usage);
+    info->usage = AO_char_load(&descriptor->usage.count);
     info->exclusive_slot = (int) lwlock_owner(&descriptor->lock) - 1;
     info->pin_count = 0;
     for (uint32_t slot = 0; pinned && slot < slots_used(&inspector->pool); slot++)
@@ -148,8 +148,6 @@ holder_of_wait(const struct pool *pool, wait_key key)
     uint32_t id = (uint32_t) key;
 
     switch (wait_key_kind(key)) {
-    case WAIT_PARTITION_LOCK:
-        return (int) lwlock_owner(&pool->bufmgr.table.partitions[id].lock) - 1;
     case WAIT_SYNC_LOCK:
         return (int) lwlock_owner(sync_lock_of(storage, id)) - 1;
     case WAIT_WAL_LOCK:
@@ -173,7 +171,6 @@ inspect_process(struct inspector *inspector, uint32_t slot, struct process_info 
         [WAIT_READERS] = "readers",
         [WAIT_EDIT] = "content lock",
         [WAIT_PINS] = "pins",
-        [WAIT_PARTITION_LOCK] = "partition lock",
         [WAIT_SYNC_LOCK] = "sync lock",
         [WAIT_OWN_IO] = "io",
         [WAIT_IO] = "io",

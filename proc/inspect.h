@@ -73,7 +73,7 @@ struct process_info {
         *role; /* "attached", "forked", "io worker", "file worker", "background writer", "checkpointer" */
     bool is_backend;
     uint32_t pins;
-    const char *waits_for; /* NULL, "content lock", "readers", "pins", "partition lock", "io", "sync lock" */
+    const char *waits_for; /* NULL, "content lock", "readers", "pins", "io", "sync lock" */
     int64_t wait_buffer;   /* the buffer that it waits for, or INSPECT_NOBODY */
     int64_t wait_file;     /* the file whose end it waits for, or INSPECT_NOBODY */
     int holder_slot;       /* one that holds what it waits for, or INSPECT_NOBODY */

@@ -1,8 +1,6 @@
 /* reclaim.c - gives up what a slot holds. */
 #include "proc/reclaim.h"
 
-#include "bufmgr/evict.h"
-
 void
 pool_reclaim(struct pool *self, uint32_t slot, const char *cause)
 {
@@ -42,5 +40,5 @@ pool_reclaim_self(struct pool *self)
     wal_reclaim(&self->wal, self->member.slot);
     storage_reclaim(&self->storage, self->member.slot);
     if (word_load(&self->storage.table->orphanings))
-        evict_wake_writer(&self->bufmgr);
+        hands_wake_writer(&self->bufmgr);
 }

@@ -90,6 +90,15 @@ word_swap_if(AO_t *word, AO_t expected, AO_t value)
     return swapped;
 }
 
+static inline bool
+half_swap_if(uint32_t *half, uint32_t expected, uint32_t value)
+{
+    bool swapped = AO_int_compare_and_swap_full(half, expected, value);
+
+    barrier_after_update();
+    return swapped;
+}
+
 static inline void
 word_set(AO_t *word, AO_t bits)
 {

@@ -25,12 +25,22 @@ spin_delay(unsigned *rounds)
 }
 
 int
+spin_delay_while_open(const struct member *self, unsigned *rounds)
+{
+    if (*rounds > YIELD_ROUNDS && !member_pool_open(self))
+        return member_fail_closed(self);
+    spin_delay(rounds);
+    return 0;
+}
+
+int
 spinlock_await_free(const struct member *self, const AO_t *word)
 {
-    for (unsigned rounds = 0; word_load(word) & OWNER_MASK; spin_delay(&rounds))
-        if (rounds > YIELD_ROUNDS && !member_pool_open(self))
-            return member_fail_closed(self);
-    return 0;
+    int status = 0;
+
+    for (unsigned rounds = 0; status == 0 && (word_load(word) & OWNER_MASK);)
+        status = spin_delay_while_open(self, &rounds);
+    return status;
 }
 
 int

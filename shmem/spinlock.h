@@ -31,7 +31,8 @@ spinlock_reclaim(AO_t *word, uint32_t slot)
 /* One round of waiting for a holder, which may be descheduled, stopped or dead. `rounds` starts at 0. */
 void spin_delay(unsigned *rounds);
 
-/* Both give up with -ESHUTDOWN once the pool has closed, since a dead holder may then stay for good. */
+/* These give up with -ESHUTDOWN once the pool has closed, since a dead holder may then stay for good. */
+int spin_delay_while_open(const struct member *self, unsigned *rounds);
 int spinlock_await_free(const struct member *self, const AO_t *word);
 int spinlock_acquire(const struct member *self, AO_t *word);
 

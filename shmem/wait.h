@@ -25,8 +25,7 @@ enum wait_kind {
     WAIT_READERS,      /* by buffer: for its shared holders */
     WAIT_EDIT,         /* by buffer: for the end of an edit, with no wish for the lock */
     WAIT_PINS,         /* by buffer */
-    WAIT_PARTITION_LOCK,
-    WAIT_SYNC_LOCK, /* by file */
+    WAIT_SYNC_LOCK,    /* by file */
     WAIT_WAL_LOCK,
     WAIT_OWN_IO, /* for any of the slot's handles */
     WAIT_IO,     /* by handle */

@@ -43,12 +43,13 @@ find_victims(const struct bufmgr *self, uint64_t from, uint64_t to, struct dirty
 {
     size_t count = 0;
 
-    for (uint64_t tick = from; tick < to; tick++) {
+    for (uint64_t tick = from; tick < to && count < ROUND_BUFFERS; tick++) {
         buffer_id buffer = (buffer_id) (tick % self->buffers);
         const struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
 
-        if ((word_load(&descriptor->state) & (BUFFER_DIRTY | BUFFER_IO)) != BUFFER_DIRTY ||
-            AO_load(&descriptor->usage) > 0 || bufmgr_is_pinned(self, buffer))
+        if (hands_is_protected(self, buffer) ||
+            (word_load(&descriptor->state) & (BUFFER_DIRTY | BUFFER_IO)) != BUFFER_DIRTY ||
+            !policy_is_idle(self, buffer) || bufmgr_is_pinned(self, buffer))
             continue;
         pages[count] = (struct dirty_page){word_load(&descriptor->tag), buffer};
         count +=
@@ -63,12 +64,14 @@ clean_ahead(struct bufmgr *self, struct background_writer *writer)
 {
     struct clock *clock = self->clock;
     struct dirty_page pages[ROUND_BUFFERS];
-    uint64_t lead = min_u64(self->buffers / 4, LONGEST_LEAD);
+    /* In buffers on probation. The rest of the lap is for the newest pages to be used some more. */
+    uint32_t lead = (uint32_t) min_u64(hands_probation_size(self) * UINT64_C(3) / 4, LONGEST_LEAD);
     uint64_t hand = word_load(&clock->hand);
+    uint64_t goal = hands_look_ahead(self, hand, lead);
     /* Once overtaken, start well ahead: backends are having the nearest buffers written themselves. */
-    uint64_t from = writer->cleaned_to > hand ? writer->cleaned_to : hand + lead / 8;
+    uint64_t from = writer->cleaned_to > hand ? writer->cleaned_to : hands_look_ahead(self, hand, lead / 8);
 
-    writer->cleaned_to = max_u64(from, min_u64(from + ROUND_BUFFERS, hand + lead));
+    writer->cleaned_to = max_u64(from, min_u64(hands_look_ahead(self, from, ROUND_BUFFERS), goal));
 
     size_t count =
         clock_now() < writer->quiet_until ? 0 : find_victims(self, from, writer->cleaned_to, pages);
@@ -82,10 +85,11 @@ clean_ahead(struct bufmgr *self, struct background_writer *writer)
         writer->quiet_until = clock_after_ms(QUIET_AFTER_FAILURE_MS);
     }
     writer->found_any |= count > 0;
-    if (writer->cleaned_to < hand + lead)
+    if (writer->cleaned_to < goal)
         return;
     word_publish(&clock->writer_wanted, false);
-    word_store(&clock->wake_writer, writer->found_any ? word_load(&clock->hand) + lead / 4 : 0);
+    word_store(&clock->wake_writer,
+               writer->found_any ? hands_look_ahead(self, word_load(&clock->hand), lead / 4 + 1) : 0);
     writer->found_any = false;
 }
 

@@ -2,7 +2,7 @@
  * internals_probe.c - pinpool's side of the buffer table probe; bench/extension/ has PostgreSQL's.
  *
  * Key N is block N of a file that nobody reads, in buffer N of a live pool's table. Nothing else uses the
- * table, so the partition locks are left out, and timed by themselves.
+ * table, so the table's locks are left out, and timed by themselves.
  */
 #include "bench/contestants/internals_probe.h"
 
@@ -75,10 +75,12 @@ static bool
 probe_lock_exclusive(void *self, uint32_t key)
 {
     struct bufmgr *bufmgr = self;
+    struct lwlock *lock = &bufmgr_descriptor(bufmgr, key)->lock;
+    wait_key wait = wait_key_of(WAIT_CONTENT_LOCK, key);
 
-    if (buftable_lock(&bufmgr->table, bufmgr->member, key, NO_DEADLINE) < 0)
+    if (lwlock_own(bufmgr->member, lock, wait, NO_DEADLINE) < 0)
         return false;
-    buftable_unlock(&bufmgr->table, bufmgr->member, key);
+    lwlock_disown(bufmgr->member, lock, wait);
     return true;
 }
 

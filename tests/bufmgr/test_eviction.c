@@ -1,4 +1,4 @@
-/* test_eviction.c - which pages the clock sweep and the bulk rings keep. */
+/* test_eviction.c - when pages are evicted, and what the bulk rings leave alone. */
 #include "tests/support/reader.h"
 
 enum {
@@ -40,7 +40,7 @@ START_TEST(nothing_is_evicted_until_the_pool_is_full)
     ck_assert_uint_eq(reader_stat(me, "evictions"), 0);
     reader_read(me, POOL_PAGES, 10);
     ck_assert_uint_eq(reader_stat(me, "evictions"), 10);
-    ck_assert_uint_eq(reader_cached(me, 0, 10), 0);
+    ck_assert_uint_eq(reader_cached(me, 0, POOL_PAGES), POOL_PAGES - 10);
 }
 END_TEST
 
@@ -54,17 +54,6 @@ START_TEST(pages_that_are_used_again_outlast_those_used_once)
 }
 END_TEST
 
-START_TEST(a_page_that_was_once_hot_is_evicted_in_the_end)
-{
-    for (int i = 0; i < 1000; i++)
-        reader_read(me, 0, 1);
-    reader_read(me, 1, 2 * POOL_PAGES);
-    ck_assert_uint_eq(reader_cached(me, 0, 1), 1);
-    reader_read(me, 1000, MAX_USAGE * POOL_PAGES);
-    ck_assert_uint_eq(reader_cached(me, 0, 1), 0);
-}
-END_TEST
-
 START_TEST(a_pool_full_of_hot_pages_still_gives_a_buffer)
 {
     for (int i = 0; i < 2 * MAX_USAGE; i++)
@@ -74,13 +63,12 @@ START_TEST(a_pool_full_of_hot_pages_still_gives_a_buffer)
 }
 END_TEST
 
-START_TEST(a_bulk_scan_leaves_the_rest_of_the_pool_alone_and_a_plain_one_does_not)
+START_TEST(a_bulk_scan_leaves_the_rest_of_the_pool_alone)
 {
     reader_read(me, 0, POOL_PAGES / 2);
     scan(100, BLOCKS - 100, PP_BULK);
     ck_assert_uint_eq(reader_cached(me, 0, POOL_PAGES / 2), POOL_PAGES / 2);
-    scan(100, BLOCKS - 100, 0);
-    ck_assert_uint_eq(reader_cached(me, 0, POOL_PAGES / 2), 0);
+    ck_assert_uint_le(reader_stat(me, "used_buffers"), POOL_PAGES * 5 / 6);
 }
 END_TEST
 
@@ -99,8 +87,8 @@ START_TEST(a_bulk_scan_does_not_make_cached_pages_hot)
     /* The first scan meets them between misses, and the others on the fast path. */
     for (int i = 0; i < MAX_USAGE; i++)
         scan(0, 10, PP_BULK);
-    reader_read(me, 100, POOL_PAGES);
-    ck_assert_uint_eq(reader_cached(me, 0, 10), 0);
+    for (pp_block block = 0; block < 10; block++)
+        ck_assert(policy_is_idle(&me.backend->pool.bufmgr, reader_buffer(me, block)));
 }
 END_TEST
 
@@ -130,9 +118,8 @@ test_suite(void)
     tcase_add_checked_fixture(tcase, set_up, tear_down);
     tcase_add_test(tcase, nothing_is_evicted_until_the_pool_is_full);
     tcase_add_test(tcase, pages_that_are_used_again_outlast_those_used_once);
-    tcase_add_test(tcase, a_page_that_was_once_hot_is_evicted_in_the_end);
     tcase_add_test(tcase, a_pool_full_of_hot_pages_still_gives_a_buffer);
-    tcase_add_test(tcase, a_bulk_scan_leaves_the_rest_of_the_pool_alone_and_a_plain_one_does_not);
+    tcase_add_test(tcase, a_bulk_scan_leaves_the_rest_of_the_pool_alone);
     tcase_add_test(tcase, a_bulk_scan_of_a_full_pool_takes_only_its_ring);
     tcase_add_test(tcase, a_bulk_scan_does_not_make_cached_pages_hot);
     tcase_add_test(tcase, a_ring_gives_up_a_page_that_somebody_pins_or_uses);

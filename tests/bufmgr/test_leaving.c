@@ -82,13 +82,15 @@ END_TEST
 START_TEST(a_detach_out_of_a_wait_for_the_table_leaves_nothing_behind)
 {
     const struct bufmgr *bufmgr = &stage->pool.bufmgr;
-    uint32_t bucket = buftable_bucket(&bufmgr->table, stage_file->first_tag);
+    struct bucket_hold hold = {.bucket = buftable_bucket(&bufmgr->table, stage_file->first_tag)};
     struct puppet *leaver = puppet_new();
 
-    assert_ok(buftable_lock(&bufmgr->table, bufmgr->member, bucket, NO_DEADLINE));
-    puppet_block(leaver, MOVE(READ, 0));
+    assert_ok(buftable_lock(&bufmgr->table, bufmgr->member, &hold, true));
+    puppet_start(leaver, MOVE(READ, 0));
+    while (pool_stat("pinned_buffers") == 0 || process_state(leaver->pid) != 'S')
+        test_pause();
     leave(leaver, _i);
-    buftable_unlock(&bufmgr->table, bufmgr->member, bucket);
+    buftable_unlock(&bufmgr->table, bufmgr->member, hold);
     ck_assert_uint_eq(word_in_pool(stage_file, 0), 0);
 }
 END_TEST
@@ -137,6 +139,8 @@ START_TEST(a_stale_copy_of_a_page_can_do_nothing)
     pp_page stale = page;
 
     assert_ok(pp_release(&page));
+    if (_i == OTHER_BLOCK_IN_ITS_BUFFER)
+        assert_ok(pp_evict(file));
     if (_i == SAME_BLOCK_PINNED)
         assert_ok(pp_pin(file, 0, 0, &page));
     for (pp_block block = 1; _i == OTHER_BLOCK_IN_ITS_BUFFER && page.data != stale.data; block++) {

@@ -20,7 +20,8 @@ __typeof__(spinlock_await_free) await_late __asm__("__wrap_spinlock_await_free")
 
 static struct reader me, rival;
 static pp_page rival_s_page;
-static void (*before_partition_lock)(void), (*before_header_wait)(void);
+static pp_block chosen;
+static void (*before_bucket_lock)(void), (*before_header_wait)(void);
 
 static void
 run_once(void (**step)(void))
@@ -33,10 +34,10 @@ run_once(void (**step)(void))
 }
 
 int
-lock_late(const struct buftable *table, const struct member *member, uint32_t bucket, uint64_t deadline)
+lock_late(const struct buftable *table, const struct member *member, struct bucket_hold *hold, bool wait)
 {
-    run_once(&before_partition_lock);
-    return real_lock(table, member, bucket, deadline);
+    run_once(&before_bucket_lock);
+    return real_lock(table, member, hold, wait);
 }
 
 int
@@ -57,7 +58,7 @@ set_up(void)
 static void
 tear_down(void)
 {
-    ck_assert(!before_partition_lock && !before_header_wait);
+    ck_assert(!before_bucket_lock && !before_header_wait);
     ck_assert_uint_eq(reader_pins(me), 0);
     pp_detach(me.backend);
     pp_detach(rival.backend);
@@ -73,20 +74,30 @@ rival_pins_block_0(void)
 
 START_TEST(two_backends_that_miss_the_same_block_end_up_with_one_buffer)
 {
-    before_partition_lock = rival_pins_block_0;
+    before_bucket_lock = rival_pins_block_0;
     reader_read(me, 0, 1);
     ck_assert_uint_eq(reader_stat(me, "reads"), 1);
     ck_assert_uint_eq(reader_stat(me, "used_buffers"), 1);
 }
 END_TEST
 
+static void
+rival_pins_the_victim(void)
+{
+    const struct bufmgr *bufmgr = me.file->bufmgr;
+
+    chosen = tag_block(bufmgr_descriptor(bufmgr, bufmgr->share.probation.buffer - 1)->tag);
+    rival_s_page = reader_pin(rival, chosen, 0);
+}
+
 START_TEST(a_victim_that_is_pinned_after_it_was_chosen_is_spared)
 {
     reader_read(me, 0, SMALL_POOL_PAGES);
-    before_partition_lock = rival_pins_block_0;
+    before_bucket_lock = rival_pins_the_victim;
     reader_read(me, SMALL_POOL_PAGES, 1);
-    reader_verify(rival, &rival_s_page, 0);
-    ck_assert_uint_eq(reader_cached(me, 1, 1), 0);
+    reader_verify(rival, &rival_s_page, chosen);
+    ck_assert_uint_eq(reader_cached(me, chosen, 1), 1);
+    ck_assert_uint_eq(reader_stat(me, "evictions"), 1);
 }
 END_TEST
 

@@ -1,6 +1,7 @@
 /* test_backend_death.c - the ways in which a backend can go, alone or with others, and those that only seem
  * so. */
 #include "bufmgr/footprint.h"
+#include "bufmgr/open_file.h"
 #include "shmem/spinlock.h"
 #include "tests/support/deaths.h"
 
@@ -162,13 +163,11 @@ static int
 hold_every_short_lock(pp_backend *own, pp_file *file)
 {
     struct bufmgr *bufmgr = &own->pool.bufmgr;
+    struct bucket_hold hold = {.bucket = buftable_bucket(&bufmgr->table, file->first_tag)};
 
-    (void) file;
-    for (uint32_t partition = 0; partition < PARTITIONS; partition++)
-        if (lwlock_own(bufmgr->member, &bufmgr->table.partitions[partition].lock,
-                       wait_key_of(WAIT_PARTITION_LOCK, partition), NO_DEADLINE) < 0)
-            return -1;
-    /* A process has one header lock at a time. This is the one that the next miss will want. */
+    /* A process has one of each at a time. These are the ones that the next miss will want. */
+    if (buftable_lock(&bufmgr->table, bufmgr->member, &hold, true) < 0)
+        return -1;
     footprint_note_header(bufmgr, 0);
     return spinlock_try(bufmgr->member, &bufmgr_descriptor(bufmgr, 0)->state) ? 0 : -1;
 }

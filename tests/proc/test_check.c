@@ -92,10 +92,10 @@ START_TEST(damage_to_the_buffer_table_is_found)
     uint32_t bucket = link_bucket(cached->link);
     const struct damage damages[] = {
         SET(cached->link, link_of(bucket, buffer), "runs in a circle"),
-        SET(table->buckets[bucket], 1000, "leaves the pool"),
+        SET(table->buckets[bucket].first, 1000, "leaves the pool"),
         SET(cached->link, link_of(bucket ^ 1, NO_BUFFER), "a buffer of another bucket"),
-        SET(table->buckets[bucket], 0, "(B2)"),
-        SET(table->partitions[5].lock.word, GONE + 1, "partition 5: a process that is gone"),
+        SET(table->buckets[bucket].first, 0, "(B2)"),
+        SET(table->buckets[5].ghost, BUCKET_LOCKED | (GONE + 1), "bucket 5: a process that is gone"),
     };
 
     assert_each_is_found(damages, sizeof damages / sizeof *damages);
@@ -111,7 +111,7 @@ START_TEST(damage_to_a_descriptor_is_found)
     struct descriptor *empty = bufmgr_descriptor(&pool->bufmgr, EMPTY_BUFFER);
     const struct damage damages[] = {
         SET_BITS(cached->state, GONE + 1, "holds its header lock"),
-        SET(cached->usage, MAX_USAGE + 1, "usage count"),
+        SET(cached->usage.count, MAX_USAGE + 1, "usage count"),
         SET_BITS(empty->state, BUFFER_ZEROING, "buffer 15: it is being zeroed by nobody"),
         SET_BITS(empty->state, BUFFER_DIRTY, "dirty, but not valid"),
         SET_BITS(empty->state, BUFFER_VALID, "belongs to no file"),

@@ -259,6 +259,21 @@ release_pages(void)
         require(pp_release(&survivor.pages[i]) == 0);
 }
 
+/* So that each round takes the same way through the policy. */
+static void
+forget_history(struct bufmgr *bufmgr)
+{
+    *bufmgr->clock = (struct clock){0};
+    bufmgr->protected_map[0] = 0;
+    bufmgr->share = (struct hands_share){0};
+    bufmgr->policy = (struct policy){0};
+    bufmgr->spare_count = 0;
+    for (uint64_t bucket = 0; bucket < buftable_bucket_count(&bufmgr->table); bucket++)
+        bufmgr->table.buckets[bucket].ghost = 0;
+    for (buffer_id buffer = 0; buffer < SMALL_POOL_PAGES; buffer++)
+        bufmgr_descriptor(bufmgr, buffer)->usage = (struct usage){.count = 1};
+}
+
 /* Locks every buffer at once, which also shows that none was lost. */
 static void
 fill_pool(void)
@@ -267,17 +282,13 @@ fill_pool(void)
 
     require(pp_evict(survivor.filler) == 0);
     worker_await_idle(survivor.backend, WRITER_SLOT);
-    word_store(&bufmgr->clock->hand, 0);
-    word_store(&bufmgr->clock->wake_writer, 0);
-    bufmgr->spare_count = 0;
-    for (buffer_id buffer = 0; buffer < SMALL_POOL_PAGES; buffer++)
-        word_store(&bufmgr_descriptor(bufmgr, buffer)->usage, 0);
+    forget_history(bufmgr);
     for (pp_block block = 0; block < SMALL_POOL_PAGES; block++)
         require(pp_pin(survivor.filler, block, PP_CLEANUP | PP_NOWAIT, &survivor.pages[block]) == 0);
     release_pages();
-    /* A sweep then has one buffer to age before it finds one to take. */
+    /* The hand then has one page to promote before it finds one to take. */
     for (buffer_id buffer = 0; buffer < SMALL_POOL_PAGES; buffer++)
-        word_store(&bufmgr_descriptor(bufmgr, buffer)->usage, buffer % 2 == 0);
+        bufmgr_descriptor(bufmgr, buffer)->usage = (struct usage){.count = buffer % 2 == 0 ? 2 : 1};
 }
 
 static void

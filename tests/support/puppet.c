@@ -236,7 +236,7 @@ is_asleep(const struct puppet *puppet)
     const struct member *member = &stage->pool.member;
     wait_key key = word_load(&member->waits[puppet->slot]);
 
-    return key && wait_key_kind(key) <= WAIT_PARTITION_LOCK && process_state(puppet->pid) == 'S' &&
+    return key && wait_key_kind(key) <= WAIT_PINS && process_state(puppet->pid) == 'S' &&
            word_load(&member->waits[puppet->slot]) == key;
 }
 

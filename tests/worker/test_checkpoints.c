@@ -73,8 +73,10 @@ START_TEST(the_background_writer_cleans_ahead_of_the_hand_and_no_further)
 
     uint64_t hand = word_load(&bufmgr->clock->hand);
 
-    for (uint64_t tick = hand + 64; tick < hand + 192; tick++)
-        ck_assert(!(word_load(&bufmgr_descriptor(bufmgr, tick % 1024)->state) & BUFFER_DIRTY));
+    for (uint64_t tick = hands_look_ahead(bufmgr, hand, 16); tick < hands_look_ahead(bufmgr, hand, 64);
+         tick++)
+        ck_assert(hands_is_protected(bufmgr, tick % 1024) ||
+                  !(word_load(&bufmgr_descriptor(bufmgr, tick % 1024)->state) & BUFFER_DIRTY));
     ck_assert_uint_ge(pool_stat("dirty_buffers"), 512);
     ck_assert_uint_eq(intercept_count(ON_SYNC), 0);
     assert_in_pool(file, "x4194304");
