@@ -61,8 +61,8 @@ struct command {
 extern const struct command reload_command;
 extern const struct command start_command, stop_command, restart_command, status_command, checkpoint_command,
     run_command, stats_command, check_command, settings_command, buffers_command, ios_command,
-    backends_command, top_command, prewarm_command, evict_command, scan_command, stress_command,
-    files_command, wal_command, backup_command;
+    backends_command, top_command, prewarm_command, evict_command, scan_command, replay_command,
+    stress_command, files_command, wal_command, backup_command;
 
 /* Parses what follows the command's name, which is argv[0], and runs it. Returns the exit code. */
 int arguments_dispatch(const struct command *command, int argc, char **argv);
