@@ -11,7 +11,7 @@
 
 #include "bufmgr/descriptor.h"
 
-struct bucket {
+struct table_bucket {
     uint32_t first; /* buffer + 1, or 0 */
     /*
      * The ghost of the page last evicted from it (history.h), or BUCKET_LOCKED and an owner. The owner keeps
@@ -23,7 +23,7 @@ struct bucket {
 #define BUCKET_LOCKED (~(uint32_t) OWNER_MASK)
 
 enum {
-    BUCKET_RUN = CACHE_LINE / sizeof(struct bucket),
+    BUCKET_RUN = CACHE_LINE / sizeof(struct table_bucket),
     LEAST_BUCKETS = 1024
 };
 
@@ -33,7 +33,7 @@ struct table_visit {
 };
 
 struct buftable {
-    struct bucket *buckets;
+    struct table_bucket *buckets;
     struct descriptor *descriptors;
     unsigned shift;
     struct table_visit *visits;
