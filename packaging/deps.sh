@@ -4,7 +4,7 @@
 set -euo pipefail
 
 wanted=(gcc make binutils libc6-dev libatomic-ops-dev liburing-dev libxxhash-dev libjansson-dev
-    libncurses-dev libsqlite3-dev sqlite3 libcurl4-openssl-dev check)
+    libncurses-dev libsqlite3-dev sqlite3 libcurl4-openssl-dev check python3-dev python3-numpy)
 if [[ ${1-} == --list ]]; then
     printf '%s\n' "${wanted[@]}"
     exit

@@ -3,7 +3,7 @@
 ## check-overlay: the tests of files, on overlayfs; takes TESTS
 #
 # tests/ mirrors the source, and each test_*.c is a program. The *.mk file in a program's folder may give it
-# more prerequisites, or TEST_LIBS.
+# more prerequisites, or TEST_LIBS. One in another language is added to SCRIPTED_TESTS.
 
 TEST_PROGRAMS = $(filter-out $(if $(SQLITE_EXTENSION),,$(call tests,contrib/sqlite)),$(TEST_SOURCES:%.c=$(BUILD)/%))
 # Where the tests look for the command, the examples and the extension.
@@ -25,8 +25,9 @@ $(TEST_PROGRAMS): %: %.o $(TEST_SUPPORT) $(INTERNAL)
 test-programs: all $(TEST_PROGRAMS)
 	@:
 
-CHOSEN_TESTS = $(if $(TESTS),$(foreach name,$(TESTS),$(or $(call tests,$(name)),$(error no test is named $(name)))),\
-	$(filter-out $(call tests,remote/live),$(TEST_PROGRAMS)))
+CHOSEN_TESTS = $(if $(TESTS),$(foreach name,$(TESTS),$(or $(call tests,$(name)),$(filter %/test_$(name),$(SCRIPTED_TESTS)),\
+	$(error no test is named $(name)))),\
+	$(filter-out $(call tests,remote/live),$(TEST_PROGRAMS)) $(SCRIPTED_TESTS))
 
 check:
 	@echo 'Building the tests in $(BUILD)/'

@@ -124,6 +124,7 @@ none_unless_failed(ssize_t result)
 
 void *lease_new(PyTypeObject *type, struct connection *connection, void (*end)(struct lease *self));
 void lease_begin(struct lease *self, pp_file *file);
+void lease_hand_over(struct lease *self, struct lease *heir);
 int lease_check(const struct lease *self);
 void lease_end(struct lease *self);
 /* Those in that file; all, if it is NULL. */

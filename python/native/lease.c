@@ -20,6 +20,14 @@ lease_begin(struct lease *self, pp_file *file)
     LIST_INSERT_HEAD(&self->connection->leases, self, link);
 }
 
+void
+lease_hand_over(struct lease *self, struct lease *heir)
+{
+    lease_begin(heir, self->file);
+    LIST_REMOVE(self, link);
+    self->file = NULL;
+}
+
 int
 lease_check(const struct lease *self)
 {

@@ -173,6 +173,38 @@ page_write(struct page *self, PyObject *args)
     return none_unless_failed(result);
 }
 
+/* So that `file.pin(0).data` is of use, the lock passes to a Page that lasts as long as the views. */
+static void
+bequeath(struct page *self)
+{
+    struct pin *pin = self->pin;
+    struct page *heir = lease_new(page_type, self->lease.connection, end_page);
+
+    if (!heir) {
+        PyErr_Clear();
+        return;
+    }
+    heir->locked = self->locked;
+    heir->badge = self->badge;
+    pin->heir = (PyObject *) heir;
+    lease_hand_over(&self->lease, &heir->lease);
+    Py_XDECREF(self->view);
+    Py_DECREF((PyObject *) pin);
+}
+
+static void
+page_dealloc(struct page *self)
+{
+    if (self->lease.file && self->pin && self->pin->is_exported) {
+        PyObject *type, *value, *traceback;
+
+        PyErr_Fetch(&type, &value, &traceback);
+        bequeath(self);
+        PyErr_Restore(type, value, traceback);
+    }
+    lease_dealloc((PyObject *) self);
+}
+
 static PyMethodDef methods[] = {
     {"write", METHOD(page_write), METH_VARARGS,
      "write($self, data, offset, /)\n--\n\n"
@@ -190,8 +222,8 @@ static PyGetSetDef properties[] = {
 };
 
 static PyType_Slot slots[] = {
-    {Py_tp_doc, "A page that is pinned and locked, until it is released or collected."},
-    {Py_tp_dealloc, lease_dealloc},
+    {Py_tp_doc, "A page that is pinned and locked, until it is released, or it and its views are gone."},
+    {Py_tp_dealloc, page_dealloc},
     {Py_tp_methods, methods},
     {Py_tp_getset, properties},
     {0},

@@ -148,6 +148,7 @@ pin_dealloc(struct pin *self)
         LIST_REMOVE(self, link);
         pthread_mutex_unlock(&exported_lock);
     }
+    Py_XDECREF(self->heir);
     connection_add_chore(self->connection, (struct chore){.page = self->page});
     self->connection->pins--;
     connection_settle(self->connection);

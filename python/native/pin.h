@@ -17,6 +17,7 @@ struct pin {
     PyObject ob_base;
     struct connection *connection;
     pp_page page;
+    PyObject *heir; /* the Page that keeps the lock, if the program dropped its own without releasing it */
     bool is_exported;
     LIST_ENTRY(pin) link; /* among those that are */
     void *copy;           /* during a fork */
