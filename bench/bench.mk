@@ -34,9 +34,10 @@ $(BENCH)/bench: $(call objects,bench/driver/*.c) $(BENCH_TRIAL)
 $(BENCH)/contestants/pinpool: $(call objects,bench/contestants/pinpool*.c contrib/postgres/*.c) $(call bench_part,calls)
 $(BENCH)/contestants/logged: $(call bench_part,logged store_pool transfers) | $(BUILD)/pinpool
 $(BENCH)/contestants/events: $(call bench_part,events)
+$(BENCH)/contestants/python: $(call bench_part,python)
 $(addprefix $(BENCH)/contestants/,sqlite vfs): %: %.o $(call bench_part,sqlite_common store_pool transfers) | $(SQLITE_EXTENSION)
 $(addprefix $(BENCH)/contestants/,sqlite vfs): private BENCH_LIBS = $(SQLITE_LIBS)
-$(addprefix $(BENCH)/contestants/,pinpool events logged sqlite vfs): $(call bench_part,pool_settings) $(BENCH_TRIAL) $(BUILD)/libpinpool.so
+$(addprefix $(BENCH)/contestants/,pinpool events python logged sqlite vfs): $(call bench_part,pool_settings) $(BENCH_TRIAL) $(BUILD)/libpinpool.so
 	$(LINK) $(filter %.o,$^) -L$(BUILD) -lpinpool -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../..' $(BENCH_LIBS) -lm -o $@
 
 $(BENCH)/contestants/internals: $(call objects,bench/contestants/internals*.c) \

@@ -49,13 +49,13 @@ obstacle(const struct arena *arena, const struct job *job, unsigned who, const c
         return "PostgreSQL's server headers are not installed";
     if (job->table != TABLE_PAGES && major == 0)
         return "PG_CONFIG names no server that could make the table";
-    if (((who & STORES) != 0 || job->in_sqlite || job->work == WORK_SQL) &&
+    if (((who & STORES) != 0 || job->in_sqlite || job->work == WORK_SQL || job->work == WORK_PYTHON) &&
         access(FORMAT(path, "%s/%s", arena->programs_dir, program), X_OK) != 0)
         return "its headers are not installed";
     if (who == PINPOOL_BASE && work_is_logged(job->work) &&
         access(FORMAT(path, "%s/wal", arena->options->base_dir), F_OK) != 0)
         return "that version has no log";
-    if (who == PINPOOL_BASE && job->work == WORK_ASYNC &&
+    if (who == PINPOOL_BASE && (job->work == WORK_ASYNC || job->work == WORK_PYTHON) &&
         access(FORMAT(path, "%s/api/events.o", arena->options->base_dir), F_OK) != 0)
         return "that version has no PP_ASYNC";
     if ((job->direct || who == DISK_DIRECT) && !arena->has_direct_io)
@@ -69,6 +69,8 @@ obstacle(const struct arena *arena, const struct job *job, unsigned who, const c
 static const char *
 program_for(const struct job *job, int index)
 {
+    if (job->work == WORK_PYTHON)
+        return "python";
     if ((PEERS & 1U << index) != 0)
         return contestants[index].program;
     if (job->work == WORK_SQL)

@@ -20,7 +20,7 @@ const struct contestant contestants[CONTESTANT_COUNT] = {
     {"sqlite", "SQLite WAL", "sqlite", "wal"},
     {"disk-buffered", "the disk", "disk", "buffered"},
     {"disk-direct", "the disk, direct", "disk", "direct"},
-    {"syscalls", "system calls", "kernel", ""},
+    {"syscalls", "system calls", "kernel", "syscalls"},
     {"vfs-default", "default VFS", "vfs", "default"},
     {"vfs-mmap", "`mmap_size`", "vfs", "mmap"},
 };
@@ -124,6 +124,8 @@ const struct row rows[] = {
      {WORK_APPEND, RECORDS}, SYSTEM_CALLS, .goals = {{.against = SYSTEM_CALLS, .target = 0.1}}},
     {"sync-x16", "calls", "write and sync of 100 bytes, 16 processes",
      {WORK_SYNC, RECORDS, .processes = 16}, SYSTEM_CALLS, .goals = {{.against = SYSTEM_CALLS, .target = 1}}},
+    {"python", "calls", "Python: a cached `pread` of 8kB",
+     {WORK_PYTHON, SMALL}, SYSTEM_CALLS, .goals = {{.against = SYSTEM_CALLS, .target = 1}}},
 
     {"durable", "logged", "durable transfers, 1 process",
      {TRANSFERS(1), .durable = true}, STORES | DISK,
