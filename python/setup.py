@@ -47,7 +47,6 @@ setup(
         Extension(
             "pinpool._native",
             sources=sorted(map(str, Path("native").glob("*.c"))),
-            depends=sorted(map(str, Path("native").glob("*.h"))),
             include_dirs=[str(CHECKOUT / "include")],
             libraries=["pinpool"],
             extra_compile_args=["-std=c11", "-fvisibility=hidden"],
@@ -55,5 +54,6 @@ setup(
         )
     ],
     cmdclass={"build_ext": BuildExtension},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    # Forced, since what an earlier build left may be linked another way.
+    options={"build_ext": {"force": True}, "bdist_wheel": {"py_limited_api": "cp311"}},
 )

@@ -9,6 +9,7 @@ struct transaction {
     bool is_durable;
     bool is_open;
     bool began_with_pages;
+    bool lost_deadlock;
 };
 
 void
@@ -87,6 +88,7 @@ roll_back(struct transaction *self)
 {
     if (self->is_open) {
         self->is_open = false;
+        self->lost_deadlock = self->connection->lost_deadlock;
         transaction_abandon(self->connection);
         connection_settle(self->connection);
     }
@@ -119,6 +121,7 @@ commit(struct transaction *self)
     if (status == 0) {
         self->is_open = false;
         status = connection_run(connection, &(struct call){.function = call_commit, .is_final = true});
+        self->lost_deadlock = connection->lost_deadlock;
         connection->has_work = true; /* files that it kept open */
         Py_CLEAR(connection->owner);
     }
@@ -141,7 +144,7 @@ transaction_exit(struct transaction *self, PyObject *const *args, Py_ssize_t cou
 static PyObject *
 transaction_get_is_worth_retrying(struct transaction *self, void *Py_UNUSED(unused))
 {
-    return PyBool_FromLong(self->connection->lost_deadlock && !self->began_with_pages);
+    return PyBool_FromLong(self->lost_deadlock && !self->began_with_pages);
 }
 
 static void

@@ -28,7 +28,8 @@ $(BUILD)/ruff/bin/ruff:
 check-python-lint: $(filter $(BUILD)/%,$(RUFF))
 	@$(RUFF) check --quiet --no-cache .
 	@$(RUFF) format --quiet --no-cache --diff --exclude '*.md' .
-	@$(PYTHON) -m mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy python/pinpool
+	@$(PYTHON) -m mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy python/pinpool \
+		bench/contestants/python.py
 
 check-python-install: all wheel
 	MAKE='$(MAKE)' tests/python/install.sh $(PYTHON) $(BUILD)/pinpool-$(VERSION)-*.whl
