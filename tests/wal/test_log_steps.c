@@ -39,6 +39,11 @@ enum ending {
 
 static const char *const ending_names[] = {"killed", "killed after a checkpoint", "let go on"};
 
+enum {
+    CASES = ENDINGS * sizeof commits / sizeof *commits
+};
+
+static char titles[CASES][64];
 static struct stepper stepper;
 
 static int
@@ -161,8 +166,7 @@ START_TEST(a_commit_that_is_stopped_anywhere_delays_nobody_and_is_recovered_as_i
         made += (outcome.followed ? outcome : stop_after(commit, ending, STEPPING, steps)).made;
     }
     ck_assert(ending == GOES_ON || made < stops);
-    printf("%-34s %-26s %5zu instructions, %5zu stops, %5zu commits\n", commit->name, ending_names[ending],
-           stepper.length, stops, made);
+    printf("%-62s %5zu instructions, %5zu stops, %5zu commits\n", titles[_i], stepper.length, stops, made);
     (void) fflush(stdout);
     logged_pool_end();
 }
@@ -172,14 +176,19 @@ Suite *
 test_suite(void)
 {
     Suite *suite = suite_create("log steps");
-    TCase *tcase = test_case(suite, "steps");
+    bool can_step = stepper_works();
 
-    tcase_add_checked_fixture(tcase, intercept_start_without_syncs, NULL);
-    if (deaths_are_exhaustive())
-        tcase_set_timeout(tcase, 3600);
-    if (stepper_works())
-        tcase_add_loop_test(tcase,
-                            a_commit_that_is_stopped_anywhere_delays_nobody_and_is_recovered_as_it_was_seen,
-                            0, ENDINGS * sizeof commits / sizeof *commits);
+    for (int i = 0; can_step && i < CASES; i++) {
+        (void) snprintf(titles[i], sizeof titles[i], "%s, %s", commits[i / ENDINGS].name,
+                        ending_names[i % ENDINGS]);
+
+        TCase *tcase = test_case(suite, titles[i]);
+
+        tcase_add_checked_fixture(tcase, intercept_start_without_syncs, NULL);
+        if (deaths_are_exhaustive())
+            tcase_set_timeout(tcase, 3600);
+        tcase_add_loop_test(
+            tcase, a_commit_that_is_stopped_anywhere_delays_nobody_and_is_recovered_as_it_was_seen, i, i + 1);
+    }
     return suite;
 }
