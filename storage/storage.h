@@ -69,7 +69,7 @@ enum write_lock_state {
 enum binding {
     FILE_UNBOUND,
     FILE_BOUND,
-    FILE_UNBINDING
+    FILE_IN_DOUBT
 };
 
 enum vetting {

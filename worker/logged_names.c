@@ -76,9 +76,9 @@ int
 logged_names_decide(struct bufmgr *self, struct call *call, const struct file_facts *source,
                     const struct file_facts *target)
 {
-    int status = logging_finish_unbinding(self, call, call->subject);
+    int status = logging_end_doubt(self, call, call->subject);
 
-    if (status < 0 || (status = logging_finish_unbinding(self, call, call->victim)) < 0)
+    if (status < 0 || (status = logging_end_doubt(self, call, call->victim)) < 0)
         return status;
 
     struct wal_names names = {
@@ -196,7 +196,7 @@ logged_names_follow_move(struct bufmgr *self, struct call *call, file_id file, c
 
     if (status < 0 || (status = logging_enter(self, call)) < 0 ||
         (status = call_claim(self->aio, call, file)) < 0 ||
-        (status = logging_finish_unbinding(self, call, file)) < 0 || !logging_is_bound(self, file))
+        (status = logging_end_doubt(self, call, file)) < 0 || !logging_is_bound(self, file))
         return status;
     return note_done(self, call, WAL_RENAME, &names, (int) wal_set_paths(&names, binding->path, resolved));
 }

@@ -104,6 +104,7 @@ bind(struct bufmgr *self, file_id file)
         return status;
     word_store(&entry->is_logged, true);
     *wal_binding(self->wal, file) = described;
+    word_store(&entry->binding, FILE_IN_DOUBT);
     status =
         append_record_and_await(self->wal,
                                 (struct wal_record){WAL_BIND, .number = (uint16_t) file,
@@ -131,7 +132,7 @@ note_unbinding(struct bufmgr *self, file_id file, enum wal_stage stage, struct w
     struct wal_record record = {WAL_UNBIND, stage, (uint16_t) file, wal_file_length(described), 0};
 
     described->changed_ns = word_load(&entry->outside.own_ctime_ns);
-    word_swap_if(&entry->binding, FILE_BOUND, FILE_UNBINDING);
+    word_swap_if(&entry->binding, FILE_BOUND, FILE_IN_DOUBT);
     return word_load(&self->wal->state->closed) ? 0 : append_record_and_await(self->wal, record, described);
 }
 
@@ -146,9 +147,9 @@ logging_unbind(struct bufmgr *self, file_id file)
 }
 
 int
-logging_finish_unbinding(struct bufmgr *self, struct call *call, file_id file)
+logging_end_doubt(struct bufmgr *self, struct call *call, file_id file)
 {
-    if (file == NO_FILE || word_load(&self->storage->files[file].binding) != FILE_UNBINDING)
+    if (file == NO_FILE || word_load(&self->storage->files[file].binding) != FILE_IN_DOUBT)
         return 0;
 
     int status = logging_enter(self, call);

@@ -13,9 +13,9 @@
  * what it reads half changed, a record after its redo epoch puts right. It waits for calls that began before
  * that.
  *
- * Backends are the exception: they are told before a WAL_UNBIND, since recovery would pass over a commit that
- * came after it. If its worker dies and the call then fails, the file stays FILE_UNBINDING. It counts as
- * bound, but before the next record that names it, it is bound afresh or its unbinding is finished.
+ * While a WAL_BIND or WAL_UNBIND is being logged the file is FILE_IN_DOUBT. It stays so if the worker dies
+ * and the call then fails. Workers take it for bound, and backends for unbound, as recovery would pass over a
+ * commit that followed a WAL_UNBIND. Any other record that names it comes after a fresh WAL_UNBIND.
  *
  * All of this is under the file's claim, and can be run again after a death.
  */
@@ -39,8 +39,8 @@ bool logging_is_listed(const struct bufmgr *self, const char *path, bool follow)
 int logging_prepare(struct bufmgr *self, struct call *call);
 /* The file is bound, and is synced or gone. After an error too it is no longer bound. */
 int logging_unbind(struct bufmgr *self, file_id file);
-/* `file` may be NO_FILE. */
-int logging_finish_unbinding(struct bufmgr *self, struct call *call, file_id file);
+/* Unbinds it if it is in doubt. `file` may be NO_FILE. */
+int logging_end_doubt(struct bufmgr *self, struct call *call, file_id file);
 /* Syncs it first, if it is bound. The call holds pins off, or the file has no writers. */
 int logging_sync_and_unbind(struct bufmgr *self, struct call *call, file_id file);
 

@@ -202,43 +202,79 @@ START_TEST(the_heir_finishes_the_frame_of_a_writer_that_died_with_the_launcher)
 END_TEST
 
 static int
-evict(pp_backend *caller, pp_file *file)
+stop_and_evict(pp_backend *caller, pp_file *file)
 {
     (void) caller;
-    return pp_evict(file);
+    return raise(SIGSTOP) ? 1 : pp_evict(file);
 }
 
-/* Its successor finds the pin of a backend that was stopped before it saw the claim, and gives up. */
+static int
+stop_and_truncate(pp_backend *caller, pp_file *file)
+{
+    (void) caller;
+    return raise(SIGSTOP) ? 1 : pp_truncate(file, 1);
+}
+
+/*
+ * The call's worker dies while it awaits its first record. Its successor finds the pin of a backend that was
+ * stopped before it saw the claim, and gives up.
+ */
+static pp_file *
+abandon_after_a_record(actor_fn *act, bool unbound)
+{
+    struct pool *pool = &backend->pool;
+    pid_t writer = slot_pid(backend, WAL_WRITER_SLOT);
+    pp_file *file = open_logged("data", 0);
+
+    open_flags = PP_LOGGED;
+
+    struct actor actor = actor_start(act);
+    const AO_t *call = &pool->aio.handles[(size_t) actor.slot * pool->aio.slot_handles].word;
+
+    await_that(process_state(actor.pid) == 'T');
+    assert_ok(unbound ? pp_evict(file) : pp_sync(file));
+    assert_in_pool(file, "a5000");
+    pool_assert_idle();
+
+    buffer_id buffer = buftable_lookup(&pool->bufmgr.table, file->first_tag);
+
+    process_freeze(writer);
+    kill(actor.pid, SIGCONT);
+    await_that(word_load(&log_state()->requested) > word_load(&log_state()->durable));
+    footprint_pin(&pool->bufmgr, buffer);
+    process_end(slot_pid(backend, aio_actor_of(word_load(call))));
+    kill(writer, SIGCONT);
+    ck_assert_int_eq(actor_result(&actor), -EBUSY);
+    footprint_unpin(&pool->bufmgr, buffer, HOLDS_PIN);
+    child_kill(actor.pid);
+    pool_assert_sound();
+    return file;
+}
+
 START_TEST(a_file_whose_worker_died_while_taking_it_out_of_the_log_can_still_be_changed)
 {
     logged_pool_start(SETTINGS(TIGHT_LOG));
     make_both_files();
 
-    struct pool *pool = &backend->pool;
-    pp_file *file = open_logged("data", 0);
-    buffer_id buffer = buftable_lookup(&pool->bufmgr.table, file->first_tag);
+    pp_file *file = abandon_after_a_record(stop_and_evict, false);
 
-    assert_ok(pp_sync(file));
-    pool_assert_idle();
-    open_flags = PP_LOGGED;
-    intercept_hold_next(ON_SYNC);
-
-    struct actor evictor = actor_start(evict);
-    const struct aio_handle *call = &pool->aio.handles[(size_t) evictor.slot * pool->aio.slot_handles];
-
-    intercept_await_held();
-    footprint_pin(&pool->bufmgr, buffer);
-    process_end(slot_pid(backend, aio_actor_of(word_load(&call->word))));
-    intercept_let_go();
-    ck_assert_int_eq(actor_result(&evictor), -EBUSY);
-    footprint_unpin(&pool->bufmgr, buffer, HOLDS_PIN);
-    child_kill(evictor.pid);
-    pool_assert_sound();
     if (_i)
         assert_ok(pp_rename(backend, "data", "other"));
     must_write(file, 0, 10, 'b');
     await_crash_and_recover();
     assert_on_disk(_i ? "other" : "data", "b10 a4990");
+    logged_pool_end();
+}
+END_TEST
+
+START_TEST(a_file_whose_worker_died_while_taking_it_into_the_log_can_still_be_changed_from_outside)
+{
+    logged_pool_start(SETTINGS(TIGHT_LOG));
+    make_both_files();
+    assert_ok(pp_evict(abandon_after_a_record(stop_and_truncate, true)));
+    put_on_disk("data", "n6000");
+    await_crash_and_recover();
+    assert_on_disk("data", "n6000");
     logged_pool_end();
 }
 END_TEST
@@ -311,6 +347,8 @@ test_suite(void)
     tcase_add_loop_test(tcase, the_heir_finishes_the_frame_of_a_writer_that_died_with_the_launcher, 0, 2);
     tcase_add_loop_test(tcase, a_file_whose_worker_died_while_taking_it_out_of_the_log_can_still_be_changed,
                         0, 2);
+    tcase_add_test(tcase,
+                   a_file_whose_worker_died_while_taking_it_into_the_log_can_still_be_changed_from_outside);
     if (deaths_are_exhaustive())
         tcase_set_timeout(tcase, 3600);
     if (stepper_works()) {
