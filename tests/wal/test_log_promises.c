@@ -144,11 +144,11 @@ START_TEST(a_commit_of_a_quarter_of_the_pool_is_recovered_whole)
     pp_page page;
 
     assert_ok(pp_extend(file, 512, NULL));
-    for (char letter = 'a'; letter <= 'b'; letter++) {
+    for (int letter = 'a'; letter <= 'b'; letter++) {
         assert_ok(pp_begin(backend, 0));
         for (pp_block block = 0; block < 512; block++) {
             page = must_pin(file, block, PP_EXCLUSIVE);
-            must_edit(&page, 0, letter == 'a' ? 3000 : 2001, letter);
+            must_edit(&page, 0, letter == 'a' ? 3000 : 2001, (char) letter);
             assert_ok(pp_release(&page));
         }
         assert_ok(pp_commit(backend));
@@ -178,8 +178,8 @@ START_TEST(a_commit_that_can_never_fit_names_the_setting_and_the_largest_that_ca
     while (commit_pages(file, pages, 'a') == -E2BIG)
         pages--;
     ck_assert_uint_gt(pages, 128);
-    for (char letter = 'b'; letter <= 'f'; letter++) {
-        assert_ok(commit_pages(file, pages, letter));
+    for (int letter = 'b'; letter <= 'f'; letter++) {
+        assert_ok(commit_pages(file, pages, (char) letter));
         ck_assert_uint_le(log_bytes(), 1 << 20);
     }
     await_crash_and_recover();
