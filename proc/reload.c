@@ -273,7 +273,8 @@ pursue(struct launcher *self, size_t setting)
     struct reload *reload = &self->reload;
     struct change_progress progress = {.look_again_at = NO_DEADLINE};
     bool goes_back = !settings_differ(&reload->goal, self->pool.member.in_force, setting);
-    int status = special_of(setting).pursue(self, &reload->goal, &progress);
+    struct special special = special_of(setting);
+    int status = special.pursue ? special.pursue(self, &reload->goal, &progress) : 0;
     char value[SETTING_TEXT_BYTES];
 
     if (status < 0) {
