@@ -27,7 +27,7 @@ build() {
 
 # The one tag that is let pass is about the licence, which has not been chosen.
 lint() {
-    lintian --allow-root --fail-on error,warning --suppress-tags copyright-without-copyright-notice ./*.changes
+    lintian --allow-root --fail-on error,warning ./*.changes
 }
 
 run_example() {
@@ -67,6 +67,17 @@ run_unit() {
 run_sqlite() {
     [[ $(sqlite3 -bail :memory: '.load pinpool_sqlite' ".open file:$PINPOOL_DIR/app.db?vfs=pinpool&start=1" \
         'create table t(x); insert into t values (42); select x from t') == 42 ]] || die "SQLite does not work"
+    pinpool stop
+}
+
+run_python() {
+    python3 -I - <<EOF
+import pinpool
+with pinpool.connect("$PINPOOL_DIR") as pool:
+    file = pool.open("greeting", create=True, logged=True)
+    file.pwrite(b"hello", 0)
+    assert file.pread(8, 0) == b"hello"
+EOF
     pinpool stop
 }
 
@@ -115,6 +126,7 @@ as_root dpkg --install ./*.deb >/dev/null
 run_example
 run_unit
 run_sqlite
+run_python
 run_completion
 
 dpkg-query --listfiles "${packages[@]}" | grep '^/.*pinpool' >installed
