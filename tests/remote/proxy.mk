@@ -1,0 +1,1 @@
+$(call tests,remote/live): $(BUILD)/tests/remote/proxy.o
