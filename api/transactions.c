@@ -4,6 +4,7 @@
 #include "bufmgr/commit.h"
 #include "bufmgr/follow.h"
 #include "proc/backend.h"
+#include "remote/publisher.h"
 #include "wal/await.h"
 
 int
@@ -68,6 +69,23 @@ await_on_follower(struct bufmgr *self, uint64_t mark, unsigned flags)
     return async_end(self, status < 0 ? status : follow_await(self, mark, flags));
 }
 
+static int
+await_on_writer(struct pool *pool, uint64_t mark, unsigned flags)
+{
+    struct wal *wal = &pool->wal;
+    bool is_remote = flags & PP_REMOTE;
+
+    if (!(flags & PP_NOWAIT))
+        return is_remote ? publisher_await(wal, pool->remote, mark) : wal_await(wal, mark);
+
+    int status = is_remote ? publisher_request(wal, pool->remote, mark) : wal_request(wal, mark);
+
+    if (status != -EAGAIN)
+        return status;
+    return fail(EAGAIN, "those commits are not %s yet, and PP_NOWAIT was given",
+                is_remote ? "published" : "durable");
+}
+
 int
 pp_await(pp_backend *backend, uint64_t mark, unsigned flags)
 {
@@ -75,8 +93,10 @@ pp_await(pp_backend *backend, uint64_t mark, unsigned flags)
 
     if (status < 0)
         return status;
-    if (flags & ~(PP_NOWAIT | PP_ASYNC))
+    if (flags & ~(PP_NOWAIT | PP_ASYNC | PP_REMOTE))
         return fail_flags(__func__, flags);
+    if ((flags & PP_REMOTE) && remote_role_of(&backend->pool.member.settings) == REMOTE_NONE)
+        return fail(EINVAL, "pp_await: PP_REMOTE needs a pool with the setting remote=s3://bucket/prefix");
     if ((flags & PP_ASYNC) && mark == PP_LATEST)
         return fail(EINVAL,
                     "pp_await: PP_LATEST would be a later mark at each try; with PP_ASYNC, use pp_mark");
@@ -89,13 +109,9 @@ pp_await(pp_backend *backend, uint64_t mark, unsigned flags)
         mark = wal_mark(wal);
     else if ((status = wal_check_mark(wal, mark)) < 0)
         return status;
-    if ((flags & PP_ASYNC) && !(flags & PP_NOWAIT)) {
-        status = async_begin(&backend->pool.bufmgr, 0);
-        return async_end(&backend->pool.bufmgr, status < 0 ? status : wal_await(wal, mark));
-    }
-    if (!(flags & PP_NOWAIT))
-        return wal_await(wal, mark);
-    status = wal_request(wal, mark);
-    return status == -EAGAIN ? fail(EAGAIN, "those commits are not durable yet, and PP_NOWAIT was given")
-                             : status;
+    if (!(flags & PP_ASYNC) || (flags & PP_NOWAIT))
+        return await_on_writer(&backend->pool, mark, flags);
+    status = async_begin(&backend->pool.bufmgr, 0);
+    return async_end(&backend->pool.bufmgr,
+                     status < 0 ? status : await_on_writer(&backend->pool, mark, flags));
 }

@@ -19,6 +19,16 @@ clock_now(void)
     return (uint64_t) now.tv_sec * NS_PER_S + (uint64_t) now.tv_nsec;
 }
 
+/* The one exception: for times that are stored, or shown. */
+static inline uint64_t
+clock_since_1970(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t) now.tv_sec * NS_PER_S + (uint64_t) now.tv_nsec;
+}
+
 static inline uint64_t
 clock_after_ms(uint64_t ms)
 {

@@ -160,6 +160,7 @@ enum {
     PP_BULK = 1 << 13,    /* streams: recycle a small ring, leaving the rest of the pool alone */
     PP_HOLD = 1 << 14,    /* the transaction keeps this lock until it ends */
     PP_ASYNC = 1 << 15,   /* pp_pin, pp_lock, streams, pp_await: -EINPROGRESS in place of a wait */
+    PP_REMOTE = 1 << 16,  /* pp_await: in the object store too */
 };
 
 int pp_pin(pp_file *file, pp_block block, unsigned flags, pp_page *page); /* flags 0: no lock */
@@ -231,7 +232,11 @@ int pp_begin(pp_backend *backend, unsigned flags); /* flags 0. -EBUSY in a trans
 int pp_mark(pp_backend *backend, uint64_t *mark);
 /*
  * Waits until the commits that the mark covers are on disk; callers share one write. PP_NOWAIT gives -EAGAIN.
- * A failure undoes nothing. -ENOTRECOVERABLE: a crash lost some of them. -EINVAL: it never was a mark.
+ * With PP_REMOTE they are published at once, and it waits, within lock_timeout, until the object store has
+ * them. On a follower it waits until they are shown. A failure undoes nothing.
+ *
+ * -ENOTRECOVERABLE: a crash or a takeover lost some of them. -EINVAL: it never was a mark, or PP_REMOTE has
+ * no store.
  */
 int pp_await(pp_backend *backend, uint64_t mark, unsigned flags);
 

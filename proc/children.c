@@ -6,6 +6,7 @@
 #include "proc/reclaim.h"
 #include "proc/title.h"
 #include "proc/verdict.h"
+#include "remote/publisher.h"
 #include "storage/witness.h"
 #include "storage/write_lock.h"
 #include "worker/follower.h"
@@ -77,8 +78,11 @@ be_worker(struct children *self, uint32_t slot)
     lifeline_hold(&entry->lifeline);
     title_set((enum role) word_load(&entry->role), self->directory->path);
 
+    struct publisher *publisher = NULL;
     int status = pool_join(pool, slot);
 
+    if (status == 0 && word_load(&entry->role) == ROLE_PUBLISHER)
+        status = publisher_make(&pool->wal, pool->remote, &publisher);
     if (status < 0) {
         error_format("a worker cannot start: %s", error_message());
         member_log(&pool->member, "%s", error_message());
@@ -89,7 +93,9 @@ be_worker(struct children *self, uint32_t slot)
     if (status < 0)
         return EXIT_FAILURE;
     worker_join(&pool->bufmgr);
-    if (word_load(&entry->role) != ROLE_FOLLOWER)
+    if (publisher)
+        publisher_run(publisher);
+    else if (word_load(&entry->role) != ROLE_FOLLOWER)
         worker_run(&pool->bufmgr, pool->board);
     else if (follower_run(&pool->bufmgr, pool->remote) < 0)
         return EXIT_FAILURE;
@@ -141,6 +147,16 @@ lacks_follower(const struct children *self)
 }
 
 static bool
+lacks_publisher(const struct children *self)
+{
+    const struct member *member = &self->pool->member;
+
+    return remote_role_of(&member->settings) == REMOTE_WRITER &&
+           !word_load(&self->pool->remote->has_finished) &&
+           !self->workers[member_publisher_slot(member) - member->max_backends];
+}
+
+static bool
 lacks_worker(const struct children *self, uint32_t slot)
 {
     const struct member *member = &self->pool->member;
@@ -162,6 +178,8 @@ start_missing_workers(struct children *self)
             status = children_start_worker(self, slot, ROLE_IO_WORKER);
     if (status == 0 && lacks_wal_writer(self))
         status = children_start_worker(self, member_wal_writer_slot(member), ROLE_WAL_WRITER);
+    if (status == 0 && lacks_publisher(self))
+        status = children_start_worker(self, member_publisher_slot(member), ROLE_PUBLISHER);
     if (status == 0 && lacks_follower(self))
         status = children_start_worker(self, member_follower_slot(member), ROLE_FOLLOWER);
     self->restart_after = status < 0 ? clock_after_ms(RESTART_PAUSE_MS) : NO_DEADLINE;
@@ -176,11 +194,14 @@ children_start_workers(struct children *self)
 
     if (status < 0)
         return status;
+
+    uint32_t reports = worker_count(self) + lacks_publisher(self);
+
     self->report_fd = ends[1];
     word_store(&self->pool->member.roster->io_workers, self->pool->member.settings.io_workers);
     status = start_missing_workers(self);
     descriptor_close(&self->report_fd);
-    for (uint32_t i = 0; status == 0 && i < worker_count(self); i++)
+    for (uint32_t i = 0; status == 0 && i < reports; i++)
         status = verdict_receive(ends[0], "a worker that was starting");
     close(ends[0]);
     return status;

@@ -3,8 +3,9 @@
  *
  * Nothing here knows one kind of worker from another. Every slot between the backends' and the launcher's
  * is kept filled, with the role that member_worker_role() gives it. So is the WAL writer's, once there is a
- * log. The exception is the I/O workers, whose number a reload can change. Those that it adds have no ring,
- * since the other processes could not reach one made so late, and are never the heir.
+ * log, and the publisher's or the follower's, with an object store. The exception is the I/O workers, whose
+ * number a reload can change. Those that it adds have no ring, since the other processes could not reach one
+ * made so late, and are never the heir.
  */
 #ifndef PROC_CHILDREN_H
 #define PROC_CHILDREN_H

@@ -10,12 +10,14 @@
 #include "proc/launcher.h"
 
 #include "base/group.h"
+#include "proc/admission.h"
 #include "proc/idle.h"
 #include "proc/orders.h"
 #include "proc/protocol.h"
 #include "proc/reload.h"
 #include "proc/rings.h"
 #include "proc/stopping.h"
+#include "remote/publisher.h"
 #include "storage/witness.h"
 #include "storage/write_lock.h"
 #include "wal/recovery.h"
@@ -128,6 +130,8 @@ build_pool(struct launcher *self)
     if (directory->fd < 0 &&
         ((status = directory_make(directory)) < 0 || (status = directory_lock(directory)) < 0 ||
          (status = recover(self, &settings, &checkpoint)) < 0))
+        return status;
+    if ((status = admission_check(directory->fd, &settings, &checkpoint)) < 0)
         return status;
     pool->storage.dir_fd = directory->fd;
     reload_publish_first(self);
@@ -279,8 +283,10 @@ tear_down(struct launcher *self)
         ((self->outcome.status == 0 && !self->dropped_pages) ||
          (self->outcome.status < 0 && !self->peers.admissions && pool->header->clean_start)))
         directory_mark_clean(&self->directory);
-    if (pool->segment.base)
+    if (pool->segment.base) {
+        first_error_note(&self->outcome, publisher_outcome(pool->remote));
         write_locks_free(&pool->storage);
+    }
     descriptor_close(&self->directory.lock_fd);
     if (self->peers.count > 0)
         stopping_answer(self, first_error_raise(&self->outcome));

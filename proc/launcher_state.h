@@ -10,6 +10,7 @@ enum stage {
     STAGE_OPEN,
     STAGE_WRITING_OUT,
     STAGE_KEEPING_PAGES, /* writing out failed */
+    STAGE_PUBLISHING,    /* the rest of the commits, to an object store */
     STAGE_DISMISSING,
 };
 

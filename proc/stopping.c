@@ -1,6 +1,8 @@
 /* stopping.c - the stages by which a pool stops. */
 #include "proc/stopping.h"
 
+#include "remote/publisher.h"
+
 static void
 dismiss_workers(struct launcher *self)
 {
@@ -67,19 +69,23 @@ finish_writing_out(struct launcher *self)
         return;
     }
     first_error_note(&self->outcome, status);
-    dismiss_workers(self);
+    self->stage = STAGE_PUBLISHING;
 }
 
 uint64_t
 stopping_advance(struct launcher *self)
 {
-    if (is_abandoned(self))
+    struct pool *pool = &self->pool;
+
+    if (is_abandoned(self) || (self->stage == STAGE_OPEN && word_load(&pool->member.roster->is_fenced)))
         stopping_begin(self, false);
-    if (self->stage != STAGE_WRITING_OUT || word_load(&self->pool.board->done) < self->last_checkpoint)
-        return NO_DEADLINE;
-    /* Until it has ended, a truncate or the like needs its worker replaced if that dies. */
-    if (call_any_begun(&self->pool.aio))
-        return clock_after_ms(1);
-    finish_writing_out(self);
+    if (self->stage == STAGE_WRITING_OUT && word_load(&pool->board->done) >= self->last_checkpoint) {
+        /* Until it has ended, a truncate or the like needs its worker replaced if that dies. */
+        if (call_any_begun(&pool->aio))
+            return clock_after_ms(1);
+        finish_writing_out(self);
+    }
+    if (self->stage == STAGE_PUBLISHING && publisher_finish(&pool->member, pool->remote))
+        dismiss_workers(self);
     return NO_DEADLINE;
 }

@@ -6,7 +6,11 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 struct verdict {
@@ -48,4 +52,31 @@ verdict_receive(int pipe, const char *sender)
     if (TEMP_FAILURE_RETRY(read(pipe, &verdict, sizeof verdict)) != sizeof verdict)
         return fail(ESHUTDOWN, "%s died", sender);
     return verdict.status < 0 ? fail(-verdict.status, "%s", verdict.message) : verdict.status;
+}
+
+int
+verdict_of_child(int (*fn)(void *arg), void *arg, const char *sender)
+{
+    int ends[2];
+    int status = verdict_pipe(ends);
+
+    if (status < 0)
+        return status;
+
+    pid_t child = fork();
+
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        verdict_send(ends[1], fn(arg));
+        _exit(EXIT_SUCCESS);
+    }
+    if (child < 0)
+        status = fail_errno("cannot fork %s", sender);
+    close(ends[1]);
+    if (child > 0) {
+        status = verdict_receive(ends[0], sender);
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    }
+    close(ends[0]);
+    return status;
 }

@@ -8,5 +8,7 @@ int verdict_pipe(int ends[2]);
 void verdict_send(int pipe, int status);
 /* Returns the status that was sent, with its message. If the pipe ends first: -ESHUTDOWN, "`sender` died". */
 int verdict_receive(int pipe, const char *sender);
+/* Calls `fn` in a child process, which ends if the caller does. Returns what that returned. */
+int verdict_of_child(int (*fn)(void *arg), void *arg, const char *sender);
 
 #endif

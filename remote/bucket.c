@@ -81,9 +81,18 @@ bucket_read_head(struct bucket *self)
     return status;
 }
 
+int
+bucket_check_page_size(const struct bucket *self, uint32_t page_bytes)
+{
+    if (self->head.page_bytes == page_bytes)
+        return 0;
+    return fail(EINVAL, "the writer of %s has page_size=%ukB, and this pool needs the same",
+                self->store->address.name, self->head.page_bytes >> 10);
+}
+
 static int
 read_base(const struct bucket *self, const struct bucket_head *head, struct bucket_head *previous,
-          struct manifest *manifest)
+          bucket_visit_fn *visit, void *arg)
 {
     struct store_request request;
     struct bucket_records records;
@@ -94,22 +103,36 @@ read_base(const struct bucket *self, const struct bucket_head *head, struct buck
 
     if (status == 0)
         status = bucket_decode_base(head, request.into, request.bytes, previous, &records);
-    if (status == 0 && manifest)
-        status = manifest_apply_all(manifest, records);
+    if (status == 0 && visit)
+        status = visit(arg, head->base, records);
     free(request.into);
     return status;
 }
 
 int
+bucket_visit_base(const struct bucket *self, const struct bucket_head *head, bucket_visit_fn *visit,
+                  void *arg)
+{
+    return head->base ? read_base(self, head, NULL, visit, arg) : 0;
+}
+
+static int
+apply_base(void *manifest, uint64_t id, struct bucket_records records)
+{
+    (void) id;
+    return manifest_apply_all(manifest, records);
+}
+
+int
 bucket_read_base(const struct bucket *self, const struct bucket_head *head, struct manifest *manifest)
 {
-    return head->base ? read_base(self, head, NULL, manifest) : 0;
+    return bucket_visit_base(self, head, apply_base, manifest);
 }
 
 int
 bucket_read_previous(const struct bucket *self, const struct bucket_head *head, struct bucket_head *previous)
 {
-    return read_base(self, head, previous, NULL);
+    return read_base(self, head, previous, NULL, NULL);
 }
 
 int

@@ -30,6 +30,8 @@ int bucket_result(const struct store_request *request);
 
 /* Sets `head` and `etag`. -ENOENT if nothing has ever been published there. */
 int bucket_read_head(struct bucket *self);
+/* For a pool that is to hold the files of the HEAD that has been read. */
+int bucket_check_page_size(const struct bucket *self, uint32_t page_bytes);
 /* Applies head->base, if there is one, to an empty manifest. */
 int bucket_read_base(const struct bucket *self, const struct bucket_head *head, struct manifest *manifest);
 /* The HEAD that is kept in head->base, which is not 0. */
@@ -39,6 +41,9 @@ int bucket_read_node(const struct bucket *self, const struct bucket_ref *ref, st
 
 typedef int bucket_visit_fn(void *arg, uint64_t number, struct bucket_records records);
 
+/* Visits head->base, if there is one. */
+int bucket_visit_base(const struct bucket *self, const struct bucket_head *head, bucket_visit_fn *visit,
+                      void *arg);
 /* Fetches many at a time, and visits them in order, until a visit returns other than 0. Returns that. */
 int bucket_read_logs(const struct bucket *self, const struct bucket_head *head, uint64_t first, uint64_t last,
                      bucket_visit_fn *visit, void *arg);

@@ -15,6 +15,15 @@
 /* Leaves room to add to a number from the bucket. */
 #define LARGEST_NUMBER (UINT64_C(1) << 62)
 
+int
+bucket_compare_numbers(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *) a;
+    uint64_t right = *(const uint64_t *) b;
+
+    return (left > right) - (left < right);
+}
+
 const char *
 bucket_key(char key[BUCKET_KEY_BYTES], const char *folder, uint64_t id)
 {
@@ -62,16 +71,15 @@ bucket_seal(struct bucket_seal *object, size_t bytes, const char *magic)
     object->checksum = checksum_of(object, bytes);
 }
 
-static int
-check_seal(const struct bucket_seal *object, size_t bytes, const char *magic, const char *key)
+int
+bucket_check_seal(const struct bucket_seal *object, size_t bytes, const char *magic, const char *key)
 {
     if (bytes < sizeof *object || memcmp(object->magic, magic, WAL_MAGIC_BYTES) != 0 ||
         object->checksum != checksum_of(object, bytes))
         return fail_damaged(key);
     if (object->version != BUCKET_VERSION)
-        return fail(EPROTO,
-                    "the bucket's object %s has version %u of its format, and this pinpool reads version %d",
-                    key, object->version, BUCKET_VERSION);
+        return fail(EPROTO, "%s has version %u of its format, and this pinpool reads version %d", key,
+                    object->version, BUCKET_VERSION);
     return 0;
 }
 
@@ -117,7 +125,7 @@ int
 bucket_decode_head(const void *object, size_t bytes, struct bucket_head *head)
 {
     struct bucket_head decoded = {0};
-    int status = check_seal(object, bytes, BUCKET_HEAD_MAGIC, BUCKET_HEAD_KEY);
+    int status = bucket_check_seal(object, bytes, BUCKET_HEAD_MAGIC, BUCKET_HEAD_KEY);
 
     if (status < 0)
         return status;
@@ -144,7 +152,7 @@ bucket_decode_base(const struct bucket_head *head, const void *object, size_t by
     const struct bucket_base *base = object;
     char key[BUCKET_KEY_BYTES];
     int status =
-        check_seal(object, bytes, BUCKET_BASE_MAGIC, bucket_key(key, BUCKET_BASE_FOLDER, head->base));
+        bucket_check_seal(object, bytes, BUCKET_BASE_MAGIC, bucket_key(key, BUCKET_BASE_FOLDER, head->base));
 
     if (status < 0 || (status = check_is(object, head, head->base, head->base >> 32, key)) < 0)
         return status;
@@ -163,7 +171,7 @@ bucket_decode_log(const struct bucket_head *head, uint64_t number, const void *o
 {
     uint64_t term = bucket_log_term(head, number);
     char key[BUCKET_KEY_BYTES];
-    int status = check_seal(object, bytes, BUCKET_LOG_MAGIC, bucket_log_key(key, number, term));
+    int status = bucket_check_seal(object, bytes, BUCKET_LOG_MAGIC, bucket_log_key(key, number, term));
 
     if (status < 0 || (status = check_is(object, head, number, term, key)) < 0)
         return status;

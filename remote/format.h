@@ -178,6 +178,9 @@ bucket_reach(uint32_t depth)
     return UINT64_C(1) << (BUCKET_NODE_SHIFT * depth);
 }
 
+/* For sorting and searching things that begin with a uint64_t. */
+int bucket_compare_numbers(const void *a, const void *b);
+
 /* ---- Keys. Each returns `key`. ---- */
 
 const char *bucket_key(char key[BUCKET_KEY_BYTES], const char *folder, uint64_t id);
@@ -188,6 +191,7 @@ uint64_t bucket_log_term(const struct bucket_head *head, uint64_t number);
 
 /* ---- Decoding. Objects are aligned to 8. -EBADMSG for damage, and -EPROTO for another version. ---- */
 
+int bucket_check_seal(const struct bucket_seal *object, size_t bytes, const char *magic, const char *key);
 int bucket_decode_head(const void *object, size_t bytes, struct bucket_head *head);
 /* Of head->base. The records lie in `object`. `previous` may be NULL. */
 int bucket_decode_base(const struct bucket_head *head, const void *object, size_t bytes,

@@ -35,15 +35,6 @@ fail_senseless(const char *what)
 }
 
 static int
-compare_ids(const void *a, const void *b)
-{
-    uint64_t left = *(const uint64_t *) a;
-    uint64_t right = *(const uint64_t *) b;
-
-    return (left > right) - (left < right);
-}
-
-static int
 compare_paths(const void *a, const void *b)
 {
     return strcmp(*(const char *const *) a, *(const char *const *) b);
@@ -53,7 +44,7 @@ struct manifest_file *
 manifest_find_file(struct manifest *self, uint64_t id)
 {
     if (!self->last_found || self->last_found->id != id) {
-        struct manifest_file **found = tfind(&id, &self->file_tree, compare_ids);
+        struct manifest_file **found = tfind(&id, &self->file_tree, bucket_compare_numbers);
 
         self->last_found = found ? *found : NULL;
     }
@@ -83,7 +74,7 @@ remove_file(struct manifest *self, struct manifest_file *file)
     if (self->forget)
         self->forget(self->arg, file);
     set_lacks_image(self, file, false);
-    tdelete(file, &self->file_tree, compare_ids);
+    tdelete(file, &self->file_tree, bucket_compare_numbers);
     TAKE_OUT(self->files, file);
     self->file_count--;
     self->last_found = NULL;
@@ -101,7 +92,7 @@ add_file(struct manifest *self, uint64_t id, struct manifest_file **added)
 
     if (file)
         file->id = id;
-    if (!file || !tsearch(file, &self->file_tree, compare_ids)) {
+    if (!file || !tsearch(file, &self->file_tree, bucket_compare_numbers)) {
         free(file);
         return fail_for_memory();
     }
@@ -142,6 +133,29 @@ add_uses(struct bucket_uses *uses, const struct bucket_entry *entry)
             return fail_senseless("segments out of order");
         grown[uses->count++] = entry->uses[i];
     }
+    return 0;
+}
+
+int
+manifest_sum_uses(const struct manifest *self, struct bucket_uses *sum)
+{
+    size_t count = 0;
+
+    for (const struct manifest_file *file = self->files; file; file = file->next)
+        count += file->uses.count;
+    *sum = (struct bucket_uses){calloc(count + 1, sizeof *sum->list), 0};
+    if (!sum->list)
+        return fail_for_memory();
+    count = 0;
+    for (const struct manifest_file *file = self->files; file; file = file->next)
+        for (size_t i = 0; i < file->uses.count; i++)
+            sum->list[count++] = file->uses.list[i];
+    qsort(sum->list, count, sizeof *sum->list, bucket_compare_numbers);
+    for (size_t i = 0; i < count; i++)
+        if (sum->count > 0 && sum->list[sum->count - 1].segment == sum->list[i].segment)
+            sum->list[sum->count - 1].used_bytes += sum->list[i].used_bytes;
+        else
+            sum->list[sum->count++] = sum->list[i];
     return 0;
 }
 

@@ -59,6 +59,9 @@ void manifest_clear(struct manifest *self);
 int manifest_apply(struct manifest *self, const struct bucket_entry *entry, struct manifest_file **file);
 int manifest_apply_all(struct manifest *self, struct bucket_records records);
 
+/* Of all the files together. The caller frees the list. */
+int manifest_sum_uses(const struct manifest *self, struct bucket_uses *sum);
+
 struct manifest_file *manifest_find_file(struct manifest *self, uint64_t id);
 struct manifest_name *manifest_find_name(const struct manifest *self, const char *path);
 

@@ -5,12 +5,13 @@
 #include "remote/store.h"
 #include "wal/wal.h"
 
-/* The worker that talks to the store writes these, but for `requested`. Its successor goes on from them. */
+/* The worker that talks to the store writes these, unless they say otherwise. Its successor goes on from
+ * them. */
 struct remote_state {
     alignas(CACHE_LINE) AO_t published; /* the highest mark that the store has, + 1; 0 until that is known */
     AO_t requested;                     /* anyone raises it: the highest that has been waited for, + 1 */
-    AO_t is_fenced;                     /* for good: another writer has the bucket, as `last_error` says */
-    AO_t has_finished;                  /* after the pool's last checkpoint: see `outcome` */
+    AO_t finishing_since;               /* the launcher's: when the last checkpoint was done, or 0 */
+    AO_t has_finished;                  /* the publisher will do no more: see `outcome` */
 
     alignas(CACHE_LINE) AO_t term;
     AO_t behind_since; /* by clock_now(): when the oldest change that is not passed on was seen; or 0 */
@@ -27,7 +28,9 @@ enum remote_role {
 static inline enum remote_role
 remote_role_of(const struct settings *settings)
 {
-    return settings->follow ? REMOTE_FOLLOWER : *settings->remote ? REMOTE_WRITER : REMOTE_NONE;
+    if (settings->follow)
+        return REMOTE_FOLLOWER;
+    return *settings->remote && !settings->private_pool ? REMOTE_WRITER : REMOTE_NONE;
 }
 
 const char *remote_role_name(enum remote_role role);

@@ -305,7 +305,10 @@ store_start(struct store *self, struct store_request *request)
     request->has_been_refused = request->is_awaited = false;
     request->bytes = 0;
     self->under_way++;
-    try_now(self, request);
+    if (request->not_before > clock_now())
+        set_aside(self, request, TRY_AGAIN, request->not_before);
+    else
+        try_now(self, request);
 }
 
 /* Takes out `wanted`, or if that is NULL any request, that has ended. Begins the tries that are due. */

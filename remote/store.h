@@ -39,6 +39,7 @@ struct store_request {
     bool if_absent;      /* PUT */
     const char *if_etag; /* PUT: only over this version. GET: only if it is no longer this version. */
     uint64_t deadline;   /* or NO_DEADLINE */
+    uint64_t not_before; /* of the first try */
     void *context;
 
     /*

@@ -123,7 +123,10 @@ member_describe_closing(const struct member *self)
     bool stopped =
         member_launcher_lives(self) || word_load(&self->roster->dismissed) == DISMISSED_BY_LAUNCHER;
 
-    error_format("the pool has stopped%s", stopped ? "" : ": its launcher died");
+    if (word_load(&self->roster->is_fenced))
+        error_format("the pool has stopped: another writer has taken over its bucket");
+    else
+        error_format("the pool has stopped%s", stopped ? "" : ": its launcher died");
 }
 
 /* Workers outlast the gate, since they write the pool out after it has closed. */

@@ -85,6 +85,7 @@ struct roster {
     AO_t backends;
     AO_t processors;
     AO_t dismissed;  /* the workers are to exit */
+    AO_t is_fenced;  /* the publisher's: another writer has the bucket, so the pool is to close */
     AO_t bells_used; /* the one field that backends raise: see bell.h */
 };
 

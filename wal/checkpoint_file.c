@@ -3,7 +3,6 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
-#include "base/group.h"
 #include "storage/storage.h"
 #include "wal/disk.h"
 #include "wal/log_files.h"
@@ -13,8 +12,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 #include <xxhash.h>
-
-#define UNFINISHED WAL_CHECKPOINT_NAME ".new"
 
 static const struct wal_checkpoint never_logged = {WAL_CHECKPOINT_MAGIC, WAL_VERSION, .epoch = 1};
 
@@ -92,23 +89,6 @@ checkpoint_file_read(int dir_fd, struct checkpoint_file *file)
     return status;
 }
 
-static int
-replace(int dir_fd, const char *contents, size_t bytes)
-{
-    int fd = openat(dir_fd, UNFINISHED, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    int status =
-        fd < 0 ? fail_errno("cannot make " UNFINISHED) : disk_write(fd, contents, bytes, 0, UNFINISHED);
-
-    group_share(fd);
-    if (status == 0 && (status = disk_sync(fd, UNFINISHED)) == 0 &&
-        renameat(dir_fd, UNFINISHED, dir_fd, WAL_CHECKPOINT_NAME) != 0)
-        status = fail_errno("cannot replace " WAL_CHECKPOINT_NAME);
-    descriptor_close(&fd);
-    if (status < 0)
-        unlinkat(dir_fd, UNFINISHED, 0);
-    return status < 0 ? status : disk_sync_directory(dir_fd, ".");
-}
-
 int
 checkpoint_file_write(int dir_fd, const struct wal_checkpoint *head, struct wal_records bindings)
 {
@@ -125,7 +105,7 @@ checkpoint_file_write(int dir_fd, const struct wal_checkpoint *head, struct wal_
 
     memcpy(contents + covered, &checksum, sizeof checksum);
 
-    int status = replace(dir_fd, contents, covered + sizeof checksum);
+    int status = disk_replace(dir_fd, WAL_CHECKPOINT_NAME, contents, covered + sizeof checksum);
 
     free(contents);
     return status;

@@ -15,6 +15,8 @@ int disk_sync(int fd, const char *name);
 int disk_sync_directory(int dir_fd, const char *path);
 /* The directory that holds `path`, which must stay beneath `dir_fd`. */
 int disk_sync_parent(int dir_fd, const char *path);
+/* Gives a file of the pool's own new contents, durably, by way of NAME.new. After a failure it has either. */
+int disk_replace(int dir_fd, const char *name, const void *contents, size_t bytes);
 
 /* Returns a descriptor. The log's own directories may be links to anywhere. */
 int disk_open_directory(int dir_fd, const char *path);

@@ -89,6 +89,60 @@ plain_segment_write(struct plain_segment *self, int dir_fd, const struct wal_fil
     return status < 0 ? status : disk_write(self->fd, from, length, offset, file->path);
 }
 
+bool
+plain_segment_is_hole(const struct plain_segment *self, uint64_t start, uint64_t end)
+{
+    if (self->fd < 0 || self->file->segment_bytes)
+        return false;
+
+    off_t data = lseek(self->fd, (off_t) start, SEEK_DATA);
+
+    return data < 0 ? errno == ENXIO : (uint64_t) data >= end;
+}
+
+int
+plain_file_open_if_same(int dir_fd, const struct wal_file *file)
+{
+    struct file_identity identity;
+    int fd = open_segment(dir_fd, file, 0, O_RDONLY, false);
+    int status = fd < 0 ? fd : path_identify(fd, file->path, &identity);
+
+    if (status == 0 && wal_identity_equal(wal_identity_of(&identity), file->identity))
+        return fd;
+    descriptor_close(&fd);
+    return status == 0 || status == -ENOTDIR ? fail(ENOENT, "%s is not the file that it was", file->path)
+                                             : status;
+}
+
+int
+plain_file_measure_open(int dir_fd, const struct wal_file *file, int fd, struct plain_facts *facts)
+{
+    char name[PATH_BYTES];
+    struct stat status;
+
+    *facts = (struct plain_facts){0};
+    if (fstat(fd, &status) != 0)
+        return fail_errno("cannot examine %s", file->path);
+    for (uint64_t segment = 1;; segment++) {
+        facts->bytes += (uint64_t) status.st_size;
+        facts->changed_ns = max_u64(facts->changed_ns, path_ctime_ns(&status));
+        if (!file->segment_bytes)
+            return 0;
+        if (fstatat(dir_fd, path_of_segment(name, file->path, segment), &status, 0) != 0)
+            return errno == ENOENT ? 0 : fail_errno("cannot examine %s", name);
+    }
+}
+
+int
+plain_file_measure(int dir_fd, const struct wal_file *file, struct plain_facts *facts)
+{
+    int fd = plain_file_open_if_same(dir_fd, file);
+    int status = fd < 0 ? fd : plain_file_measure_open(dir_fd, file, fd, facts);
+
+    descriptor_close(&fd);
+    return status;
+}
+
 /* A pool's writes hold a shared lock for as long as the kernel has them: see storage/write_lock.h. */
 static int
 await_writers(int fd, const char *path)

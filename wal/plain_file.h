@@ -38,6 +38,21 @@ int plain_segment_write(struct plain_segment *self, int dir_fd, const struct wal
 int plain_segment_sync(struct plain_segment *self);
 void plain_segment_close(struct plain_segment *self);
 
+/* True only if the open segment is known to have nothing but zeros from `start` to `end`. */
+bool plain_segment_is_hole(const struct plain_segment *self, uint64_t start, uint64_t end);
+
+/* Opens its first segment for reading. -ENOENT unless its path leads to a file with its identity. */
+int plain_file_open_if_same(int dir_fd, const struct wal_file *file);
+
+struct plain_facts {
+    uint64_t bytes;
+    uint64_t changed_ns; /* the latest ctime of any segment */
+};
+
+/* `fd` is its first segment. */
+int plain_file_measure_open(int dir_fd, const struct wal_file *file, int fd, struct plain_facts *facts);
+int plain_file_measure(int dir_fd, const struct wal_file *file, struct plain_facts *facts);
+
 /* Waits until the kernel has done a dead pool's writes to it. Gives its length, up to the first short
  * segment. */
 int plain_file_examine(int dir_fd, const struct wal_file *file, struct wal_identity *identity,

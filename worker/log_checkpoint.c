@@ -129,7 +129,10 @@ close_log(struct wal *wal)
         return status;
     fences_remove_all(wal_dir_fd(wal));
     word_publish(&state->closed, true);
-    if (room_await_errand(wal) == 0 && log_files_remove_all(wal_dir_fd(wal)) < 0)
+    /* A publisher that is still reading the files removes them itself. */
+    if (room_await_errand(wal) == 0 &&
+        !word_load(&wal->slots[member_publisher_slot(wal->member)].reads_from) &&
+        log_files_remove_all(wal_dir_fd(wal)) < 0)
         member_log(wal->member, "%s; the next start will remove it", error_message());
     return 0;
 }

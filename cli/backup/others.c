@@ -9,6 +9,7 @@
 #include "base/descriptor.h"
 #include "proc/directory.h"
 #include "proc/protocol.h"
+#include "remote/format.h"
 #include "wal/disk.h"
 #include "wal/fences.h"
 
@@ -24,13 +25,16 @@ enum {
 static bool
 is_pools_own(const char *path)
 {
-    static const char *const names[] = {SOCKET_NAME,
-                                        LOG_NAME,
-                                        IN_USE_NAME,
-                                        FENCES_DIRECTORY,
-                                        WAL_DIRECTORY,
-                                        WAL_CHECKPOINT_NAME,
-                                        (WAL_CHECKPOINT_NAME ".new")};
+    static const char *const names[] = {
+        SOCKET_NAME,
+        LOG_NAME,
+        IN_USE_NAME,
+        FENCES_DIRECTORY,
+        WAL_DIRECTORY,
+        WAL_CHECKPOINT_NAME,
+        (WAL_CHECKPOINT_NAME ".new"),
+        BUCKET_STUB_NAME, /* or a pool in the backup would displace the writer */
+        (BUCKET_STUB_NAME ".new")};
 
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (strcmp(path, names[i]) == 0)
