@@ -8,6 +8,7 @@
 #include "bufmgr/follow.h"
 #include "bufmgr/footprint.h"
 #include "bufmgr/open_file.h"
+#include "bufmgr/preload.h"
 #include "bufmgr/stream.h"
 #include "bufmgr/wishes.h"
 #include "bufmgr/write.h"
@@ -37,6 +38,7 @@ bufmgr_layout(struct bufmgr *self, struct layout *layout, struct wal *wal)
     buftable_layout(&self->table, layout, member, self->buffers, self->descriptors);
     holders_layout(&self->holders, layout, member, self->descriptors);
     self->wishes = layout_region(layout, member->max_backends, MAX_WISHES * sizeof *self->wishes);
+    self->warmth = layout_region(layout, 1, sizeof *self->warmth);
     footprint_layout(self, layout);
     dirty_map_layout(self, layout);
     edit_log_layout(self, layout);
@@ -132,8 +134,7 @@ bufmgr_reclaim(struct bufmgr *self, uint32_t slot)
     if (slot < self->member->max_backends)
         reclaimed = reclaim_pages(self, slot);
     footprint_reclaim(self, slot);
-    if (slot < self->member->max_backends)
-        buftable_reclaim(&self->table, slot);
+    buftable_reclaim(&self->table, slot);
     return reclaimed;
 }
 

@@ -43,6 +43,7 @@ struct follow_slot;
 struct follow_state;
 struct followed_file;
 struct footprint;
+struct warm_state;
 struct wish;
 
 struct bufmgr {
@@ -73,7 +74,8 @@ struct bufmgr {
     AO_t *quotas;                 /* by backend: see lookahead.h */
     struct footprint *footprints; /* by slot */
     uint32_t *all_region_pins;
-    struct wish *wishes; /* by backend: see wishes.h */
+    struct wish *wishes;       /* by backend: see wishes.h */
+    struct warm_state *warmth; /* see preload.h */
     AO_t *dirty_maps;
     uint32_t dirty_map_words;
     char *edit_logs;

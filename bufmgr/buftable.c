@@ -9,7 +9,7 @@ buftable_layout(struct buftable *table, struct layout *layout, const struct memb
                 uint32_t descriptors)
 {
     table->shift = (unsigned) __builtin_clzl(max_u64(2 * (uint64_t) buffers, LEAST_BUCKETS) - 1);
-    table->visits = layout_region(layout, member->max_backends, sizeof *table->visits);
+    table->visits = layout_region(layout, member->slot_count, sizeof *table->visits);
     table->buckets = layout_region(layout, buftable_bucket_count(table), sizeof *table->buckets);
     table->descriptors = layout_region(layout, descriptors, sizeof *table->descriptors);
 }

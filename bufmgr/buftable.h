@@ -27,7 +27,7 @@ enum {
     LEAST_BUCKETS = 1024
 };
 
-/* A backend's, and after its death its reclaimer's. */
+/* A backend's or the warmer's, and after its death its reclaimer's. */
 struct table_visit {
     alignas(CACHE_LINE) AO_t bucket; /* + 1, from before it tries for the lock until it has let go; or 0 */
 };
@@ -142,7 +142,7 @@ void buftable_unlock(const struct buftable *table, const struct member *member, 
 
 /* The rest need the bucket's lock. */
 
-/* The buffer is in no chain, and only the caller has it pinned. */
+/* The buffer is in no chain, and only the caller has it: pinned, or marked for a read. */
 void buftable_insert(const struct buftable *table, buffer_id buffer, page_tag tag);
 
 /* Deleting takes two steps, so that the search is not made under the header lock. */

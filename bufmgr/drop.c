@@ -174,8 +174,11 @@ drop_clean_pages(struct bufmgr *self, file_id file)
 bool
 drop_would_lose_pages(const struct bufmgr *self, file_id file)
 {
-    for (struct walk walk = walk_from(self, file, 0); walk_next(&walk);)
-        if (word_load(&bufmgr_descriptor(self, walk.buffer)->state) & (BUFFER_VALID | BUFFER_READING))
+    for (struct walk walk = walk_from(self, file, 0); walk_next(&walk);) {
+        AO_t state = word_load(&bufmgr_descriptor(self, walk.buffer)->state);
+
+        if ((state & (BUFFER_VALID | BUFFER_READING)) && state_visitors(state))
             return true;
+    }
     return false;
 }

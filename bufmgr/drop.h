@@ -19,7 +19,7 @@ int drop_prepare_end(struct bufmgr *self, struct call *call, file_id file);
 void drop_from(struct bufmgr *self, file_id file, uint64_t from);
 void drop_clean_pages(struct bufmgr *self, file_id file);
 
-/* Needs no claim. */
+/* Needs no claim. Pages that were preloaded, and that nobody has pinned since, are no loss. */
 bool drop_would_lose_pages(const struct bufmgr *self, file_id file);
 
 #endif

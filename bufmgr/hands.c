@@ -155,8 +155,8 @@ hands_probation_target(const struct bufmgr *self)
                  hands_probation_least(self), self->buffers - self->buffers / 8);
 }
 
-static void
-report(struct bufmgr *self)
+void
+hands_report(struct bufmgr *self)
 {
     struct hands_share *share = &self->share;
 
@@ -206,7 +206,7 @@ take_stretch_of_probation(struct bufmgr *self)
         to = hands_look_ahead(self, from, batch);
     } while (!word_swap_if(&clock->hand, from, to));
     self->share.probation = stretch_of(self, from, to);
-    report(self);
+    hands_report(self);
     if (self->share.probation.buffer + (to - from) >= self->buffers)
         AO_store(&clock->protected, count_protected(self));
 

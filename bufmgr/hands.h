@@ -60,6 +60,9 @@ void hands_set_protected(struct bufmgr *self, buffer_id buffer, bool protected);
 /* For a buffer whose page was dropped. Any process may call it. */
 void hands_note_vacated(const struct bufmgr *self, buffer_id buffer);
 
+/* Adds what this process has done to the shared figures. Taking a stretch does that too. */
+void hands_report(struct bufmgr *self);
+
 /* In the units of history.h. */
 uint32_t hands_time(const struct bufmgr *self);
 void hands_count_miss(struct bufmgr *self);

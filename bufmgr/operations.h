@@ -21,6 +21,7 @@ enum {
     OP_RENAME,
     OP_UNLINK,
     OP_SWEEP,
+    OP_FIND_TO_WARM,
     OP_STEP,
     OPERATIONS
 };

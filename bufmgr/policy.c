@@ -361,3 +361,20 @@ policy_admit(struct bufmgr *self, buffer_id buffer, page_tag tag, uint32_t taken
     history_store(usage_of(self, buffer), history);
     hands_set_protected(self, buffer, protected);
 }
+
+/* A page that had been reused gets the one reuse that gives it that heat. It displaces nobody. */
+void
+policy_restore(struct bufmgr *self, buffer_id buffer, uint32_t heat)
+{
+    uint32_t now = hands_time(self);
+    uint32_t wait = UINT32_MAX - heat;
+    struct history history = {.last = now, .count = 1};
+
+    if (wait < history_expected_wait(history, now)) {
+        history = history_after_reuse(history, now);
+        history.gap = (uint32_t) max_u64(wait / history_expected_wait(history, now), 1) - 1;
+    }
+    history_store(usage_of(self, buffer), history);
+    hands_set_protected(self, buffer,
+                        history.reuses && hands_probation_size(self) > hands_probation_target(self));
+}

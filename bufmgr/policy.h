@@ -76,6 +76,8 @@ enum arrival {
 /* We have given the buffer to that page, and will count its first use next. */
 void policy_admit(struct bufmgr *self, buffer_id buffer, page_tag tag, uint32_t taken_ghost,
                   enum arrival arrival);
+/* The same for a page that an earlier pool held, with that policy_heat(). No use of it follows. */
+void policy_restore(struct bufmgr *self, buffer_id buffer, uint32_t heat);
 
 /* Has it had no hit since a hand last came by? */
 bool policy_is_idle(const struct bufmgr *self, buffer_id buffer);

@@ -111,6 +111,20 @@ mark_reading(struct descriptor *descriptor, uint32_t index)
     return false;
 }
 
+void
+read_launch(struct bufmgr *self, aio_ref io, enum aio_start how)
+{
+    struct aio_handle *handle = aio_handle(self->aio, io);
+    /* Read after the marks: a page that was written and evicted before them is within it. */
+    uint64_t disk_bytes = word_load(&self->storage->files[handle->file].disk_bytes);
+    uint64_t offset = min_u64(handle->block << self->page_shift, disk_bytes);
+
+    handle->bytes = (uint32_t) min_u64((uint64_t) handle->count << self->page_shift, disk_bytes - offset);
+    member_count(self->member, COUNT_READS, handle->bytes > 0);
+    member_count(self->member, COUNT_BLOCKS_READ, divide_up(handle->bytes, self->page_bytes));
+    aio_start(self->aio, io, how);
+}
+
 /* Starts one I/O for as many of the run's buffers as are still absent. Returns how many, or an error. */
 static int
 start_io(struct read *read)
@@ -141,15 +155,7 @@ start_io(struct read *read)
         aio_abandon(self->aio, read->io);
         return 0;
     }
-
-    /* Read after the marks: a page that was written and evicted before them is within it. */
-    uint64_t disk_bytes = word_load(&file->entry->disk_bytes);
-    uint64_t offset = min_u64(read->block << self->page_shift, disk_bytes);
-
-    handle->bytes = (uint32_t) min_u64((uint64_t) marked << self->page_shift, disk_bytes - offset);
-    member_count(self->member, COUNT_READS, handle->bytes > 0);
-    member_count(self->member, COUNT_BLOCKS_READ, divide_up(handle->bytes, self->page_bytes));
-    aio_start(self->aio, read->io, read->how);
+    read_launch(self, read->io, read->how);
     return (int) marked;
 }
 

@@ -53,6 +53,9 @@ int read_block(struct pp_file *file, pp_block block, unsigned pin_flags, unsigne
 uint32_t read_modest_run(const struct bufmgr *self);
 int read_prefetch(struct pp_file *file, pp_block first, uint32_t count);
 
+/* Starts a staged read, whose buffers are listed and marked. */
+void read_launch(struct bufmgr *self, aio_ref io, enum aio_start how);
+
 /* The row of OP_READ. */
 int read_prepare(void *context, uint32_t index, bool lasting, struct transfer *transfer);
 void read_complete(void *context, uint32_t index, int result);

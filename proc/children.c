@@ -10,6 +10,7 @@
 #include "storage/witness.h"
 #include "storage/write_lock.h"
 #include "worker/follower.h"
+#include "worker/warmer.h"
 #include "worker/worker.h"
 
 #include <stdio.h>
@@ -146,6 +147,16 @@ lacks_follower(const struct children *self)
            !self->workers[member_follower_slot(member) - member->max_backends];
 }
 
+/* Nor is this one. */
+static bool
+lacks_warmer(const struct children *self)
+{
+    const struct member *member = &self->pool->member;
+
+    return warmer_is_wanted(member) && self->report_fd < 0 && !word_load(&member->roster->dismissed) &&
+           !self->workers[member_warmer_slot(member) - member->max_backends];
+}
+
 static bool
 lacks_publisher(const struct children *self)
 {
@@ -182,6 +193,9 @@ start_missing_workers(struct children *self)
         status = children_start_worker(self, member_publisher_slot(member), ROLE_PUBLISHER);
     if (status == 0 && lacks_follower(self))
         status = children_start_worker(self, member_follower_slot(member), ROLE_FOLLOWER);
+    if (status == 0 && lacks_warmer(self) &&
+        (status = witness_open_sockets_of(&self->pool->storage, member_warmer_slot(member))) == 0)
+        status = children_start_worker(self, member_warmer_slot(member), ROLE_WARMER);
     self->restart_after = status < 0 ? clock_after_ms(RESTART_PAUSE_MS) : NO_DEADLINE;
     return status;
 }
@@ -204,7 +218,8 @@ children_start_workers(struct children *self)
     for (uint32_t i = 0; status == 0 && i < reports; i++)
         status = verdict_receive(ends[0], "a worker that was starting");
     close(ends[0]);
-    return status;
+    word_store(&self->pool->bufmgr.warmth->loading, warmer_is_wanted(&self->pool->member));
+    return status == 0 && lacks_warmer(self) ? start_missing_workers(self) : status;
 }
 
 /* The slot of an I/O worker that has yet to start or to exit, or NO_SLOT. */
@@ -414,9 +429,8 @@ children_dismiss(struct children *self)
 uint64_t
 children_tend(struct children *self)
 {
-    if (self->restart_after == NO_DEADLINE && lacks_follower(self))
-        self->restart_after = 0;
-    if (self->restart_after == NO_DEADLINE && lacks_wal_writer(self))
+    if (self->restart_after == NO_DEADLINE &&
+        (lacks_wal_writer(self) || lacks_follower(self) || lacks_warmer(self)))
         self->restart_after = 0;
     if (clock_now() >= self->restart_after && start_missing_workers(self) < 0)
         member_log(&self->pool->member, "%s", error_message());

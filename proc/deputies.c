@@ -110,7 +110,7 @@ start_deputy(struct children *children, enum role role)
 {
     const struct member *member = &children->pool->member;
 
-    for (uint32_t slot = member_wal_writer_slot(member) + 1; member_is_deputy_slot(member, slot); slot++) {
+    for (uint32_t slot = member_warmer_slot(member) + 1; member_is_deputy_slot(member, slot); slot++) {
         if (word_load(&member->slots[slot].role) != ROLE_FREE)
             continue;
 

@@ -1,6 +1,8 @@
 /* stats.c - the pool's figures by name. */
 #include "proc/stats.h"
 
+#include "worker/warmer.h"
+
 #include <string.h>
 
 enum gauge {
@@ -13,6 +15,7 @@ enum gauge {
     GAUGE_DIRTY,
     GAUGE_INCARNATION,
     GAUGE_CLEAN_START,
+    GAUGE_WARMING,
     GAUGE_WAL_RATE,
     GAUGE_WAL_GROUP,
     GAUGE_REMOTE_ROLE,
@@ -66,6 +69,7 @@ static const struct {
     [COUNT_REMOTE_BYTES_RECEIVED] = {"remote_bytes_received", "Bytes of objects received from it"},
     [COUNT_REMOTE_FAILURES] = {"remote_failures",
                                "Requests to it that failed, with those that were tried again"},
+    [COUNT_BLOCKS_WARMED] = {"blocks_warmed", "Pages read back by a warm restart"},
     [GAUGE_BACKENDS] = {"backends", "Backends that hold a slot"},
     [GAUGE_FILES] = {"files", "Entries in use in the file table"},
     [GAUGE_IOS] = {"ios_in_flight", "I/Os and file operations that are not yet complete"},
@@ -76,6 +80,7 @@ static const struct {
     [GAUGE_INCARNATION] = {"incarnation", "A number that differs for each start of a pool"},
     [GAUGE_CLEAN_START] = {"clean_start",
                            "1 if the last pool in the directory stopped cleanly, or there was none"},
+    [GAUGE_WARMING] = {"warming", "1 until a warm restart has read back all that it can"},
     [GAUGE_WAL_RATE] = {"wal_bytes_per_second", "The write-ahead log's mean rate since the pool started"},
     [GAUGE_WAL_GROUP] = {"wal_commits_per_sync", "Commits for each of its syncs since then, rounded"},
     [GAUGE_REMOTE_ROLE] = {"remote_role", "0 without an object store, 1 for its writer, 2 for a follower"},
@@ -147,6 +152,8 @@ stats_get(const struct pool *pool, size_t index, struct stat_info *info)
         info->value = remote_lag_ms(pool->remote);
     else if (index == GAUGE_REMOTE_ERROR)
         info->value = word_load(&pool->remote->last_error_s);
+    else if (index == GAUGE_WARMING)
+        info->value = word_load(&pool->bufmgr.warmth->loading) && warmer_is_wanted(&pool->member);
     else if (index == GAUGE_WAL_RATE)
         info->value = rounded_ratio(member_total(&pool->member, COUNT_WAL_BYTES),
                                     (double) (clock_now() - pool->header->started_ns) / NS_PER_S);

@@ -19,7 +19,7 @@ short_name(enum role role)
         [ROLE_IO_WORKER] = "pinpool-io",      [ROLE_BACKGROUND_WRITER] = "pinpool-writer",
         [ROLE_FILE_WORKER] = "pinpool-file",  [ROLE_CHECKPOINTER] = "pinpool-ckpt",
         [ROLE_WAL_WRITER] = "pinpool-wal",    [ROLE_FOLLOWER] = "pinpool-follow",
-        [ROLE_PUBLISHER] = "pinpool-publish",
+        [ROLE_PUBLISHER] = "pinpool-publish", [ROLE_WARMER] = "pinpool-warm",
     };
 
     return role < sizeof names / sizeof *names && names[role] ? names[role] : "pinpool-worker";

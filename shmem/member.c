@@ -81,6 +81,7 @@ member_role_name(enum role role)
         [ROLE_WAL_WRITER] = "wal writer",
         [ROLE_PUBLISHER] = "publisher",
         [ROLE_FOLLOWER] = "follower",
+        [ROLE_WARMER] = "warmer",
         [ROLE_LAUNCHER] = "launcher",
     };
 

@@ -2,9 +2,9 @@
  * member.h - the pool's processes: a slot for each in shared memory, and one process's view of them.
  *
  * Slots are numbered: backends, I/O workers, the background writer, the file worker, the checkpointer, the
- * launcher, and those that are filled only when needed: the publisher, the WAL writer, deputies for stuck
- * workers, and the I/O workers that a reload adds to those of the start. A claim on anything shared names a
- * slot, so that it can be undone if that process dies.
+ * launcher, and those that are filled only when needed: the publisher, the WAL writer, the warmer, deputies
+ * for stuck workers, and the I/O workers that a reload adds to those of the start. A claim on anything shared
+ * names a slot, so that it can be undone if that process dies.
  */
 #ifndef SHMEM_MEMBER_H
 #define SHMEM_MEMBER_H
@@ -33,7 +33,7 @@ enum {
 enum {
     MAX_WORKERS = MAX_IO_WORKERS + 3,
     MAX_DEPUTIES = 12,
-    MAX_OWN_SLOTS = MAX_WORKERS + 3 + MAX_DEPUTIES /* all that are not backends' */
+    MAX_OWN_SLOTS = MAX_WORKERS + 4 + MAX_DEPUTIES /* all that are not backends' */
 };
 
 _Static_assert(MAX_BACKENDS + MAX_OWN_SLOTS <= OWNER_MASK, "every slot must fit in an owner field");
@@ -50,6 +50,7 @@ enum role {
     ROLE_WAL_WRITER,
     ROLE_PUBLISHER,
     ROLE_FOLLOWER,
+    ROLE_WARMER,
     ROLE_LAUNCHER,
 };
 
@@ -199,9 +200,15 @@ member_wal_writer_slot(const struct member *self)
 }
 
 static inline uint32_t
+member_warmer_slot(const struct member *self)
+{
+    return member_wal_writer_slot(self) + 1;
+}
+
+static inline uint32_t
 member_first_added_slot(const struct member *self)
 {
-    return member_wal_writer_slot(self) + 1 + MAX_DEPUTIES;
+    return member_warmer_slot(self) + 1 + MAX_DEPUTIES;
 }
 
 /* A follower has no log of its own, so the slot is free. */
@@ -214,7 +221,7 @@ member_follower_slot(const struct member *self)
 static inline bool
 member_is_deputy_slot(const struct member *self, uint32_t slot)
 {
-    return slot > member_wal_writer_slot(self) && slot < member_first_added_slot(self);
+    return slot > member_warmer_slot(self) && slot < member_first_added_slot(self);
 }
 
 /* For a search that is made often: most pools never fill their last slots. */

@@ -66,6 +66,7 @@ static const struct setting table[] = {
     {FIELD(wal_delay), KIND_TIME, "200ms", .min = 1, .max = 60 * 1000, .reloads = true},
     {FIELD(max_wal_size), KIND_PAGES, "1GB", .min_bytes = 1 << 20, .max = 1U << 28, .reloads = true},
     {FIELD(wal_buffer_size), KIND_PAGES, "512kB", .min = 1, .max_bytes = 64 << 20},
+    {FIELD(warm_restart), KIND_CHOICE, "off", .choices = booleans, .reloads = true},
     {FIELD(huge_pages), KIND_CHOICE, "try", .choices = huge_page_modes},
     {FIELD(shared_memory_type), KIND_CHOICE, "auto", .choices = memory_types},
     {FIELD(remote), KIND_TEXT, .initial = ""},

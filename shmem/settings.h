@@ -58,6 +58,7 @@ struct settings {
     uint32_t wal_delay;                /* ms: 1ms to 1min; 200ms */
     uint32_t max_wal_size;             /* pages: 1MB to 2^28; 1GB */
     uint32_t wal_buffer_size;          /* pages: 1 to 64MB; 512kB */
+    uint32_t warm_restart;             /* boolean; off */
     uint32_t huge_pages;               /* enum huge_pages; try */
     uint32_t shared_memory_type;       /* enum memory_type; auto */
     uint32_t remote_interval;          /* ms: 10ms to 1h; 1s */

@@ -154,6 +154,7 @@ file_table_enter(struct storage *self, file_id file, const char *path, unsigned 
     word_store(&entry->vetted, VETTED_NOT);
     word_store(&entry->never_synced, false);
     word_store(&entry->has_outsiders, false);
+    word_store(&entry->was_evicted, false);
     outside_note_lock(self, file, false);
     sync_forget(self, file);
     file_table_adopt_name(self, file, path);

@@ -106,6 +106,9 @@ struct file_entry {
     AO_t
         has_outsiders; /* was opened with PP_NO_FD, so others may use it beside the pool, under POSIX locks */
 
+    AO_t only_warmed; /* the warmer entered it, and no program has opened it since */
+    AO_t was_evicted; /* under the claim: it may be changing from outside, so the warmer leaves it alone */
+
     /* Under the claim: see worker/logging.h. */
     AO_t is_logged; /* its writers have PP_LOGGED */
     AO_t binding;   /* enum binding */

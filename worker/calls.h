@@ -18,7 +18,7 @@ call_fn run_set_logging;
 errand_fn run_make_log_room;
 
 /* open_call.c */
-call_fn run_open;
+call_fn run_open, run_find_to_warm;
 
 /* name_calls.c */
 call_fn run_rename, run_unlink, run_sweep;

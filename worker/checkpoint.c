@@ -10,6 +10,7 @@
 #include "wal/start.h"
 #include "worker/log_checkpoint.h"
 #include "worker/logging.h"
+#include "worker/warmer.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -242,6 +243,7 @@ checkpoint(struct bufmgr *self, struct pace pace, bool thorough)
 int
 checkpoint_now(struct bufmgr *self, bool thorough)
 {
+    warmer_request_note(self);
     return checkpoint(self, (struct pace){0}, thorough);
 }
 
@@ -289,6 +291,7 @@ serve_request(struct bufmgr *self, struct checkpoint_board *board)
     board->status = status;
     board->pages_left = status < 0 && checkpoint_left_pages(self);
     (void) snprintf(board->message, sizeof board->message, "%s", status < 0 ? error_message() : "");
+    warmer_await_note(self);
     word_store(&board->done, request);
     if (member_launcher_lives(member))
         kill((pid_t) word_load(&member->slots[member_launcher_slot(member)].pid), SIGUSR1);
@@ -312,6 +315,7 @@ serve_timer(struct bufmgr *self, const struct checkpoint_board *board)
 {
     bool owed = log_checkpoint_is_owed(self);
 
+    warmer_request_note(self);
     /* An idle pool does not pay for a pass over its buffers. */
     for (file_id file = 0; !owed && file < storage_entries_used(self->storage); file++)
         owed = storage_in_use(self->storage, file) &&

@@ -80,9 +80,18 @@ entry_retire(struct bufmgr *self, struct call *call, file_id file)
     return 0;
 }
 
+bool
+entry_is_for_warmer(const struct bufmgr *self, const struct call *call)
+{
+    return AO_int_load(&aio_handle(self->aio, call->ref)->op) == OP_FIND_TO_WARM;
+}
+
 int
 entry_make_way(struct bufmgr *self, struct call *call, file_id file)
 {
+    if (entry_is_for_warmer(self, call))
+        return fail(EINVAL, "%s is in use with other format flags", storage_name(self->storage, file));
+
     unsigned format = (unsigned) word_load(&self->storage->files[file].format);
     int status = drop_would_lose_pages(self, file) ? -EBUSY : entry_retire(self, call, file);
 
@@ -220,6 +229,8 @@ entry_find_room(struct bufmgr *self, struct call *call, file_id *file)
         else if (file_table_confirm_vacant(storage, *file))
             return 0;
     }
+    if (entry_is_for_warmer(self, call))
+        return contended ? -EAGAIN : fail(EMFILE, "%s: the file table is full", call->paths[0]);
     *file = call->synced;
     if (retire_synced(self, call))
         return 0;

@@ -15,6 +15,8 @@ bool entry_needs_sync(const struct bufmgr *self, file_id file);
 int entry_ask_for_sync(struct call *call, file_id file);
 /* Empties the entry of a file that lives on, so nothing of it may be lost. */
 int entry_retire(struct bufmgr *self, struct call *call, file_id file);
+/* Such a call takes only what is free: the functions below retire no entry for it. */
+bool entry_is_for_warmer(const struct bufmgr *self, const struct call *call);
 /* Retires an entry that is in the way of using its file in another format. -EINVAL if it is open or cached.
  */
 int entry_make_way(struct bufmgr *self, struct call *call, file_id file);

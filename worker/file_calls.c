@@ -186,6 +186,7 @@ run_evict(void *context, struct call *call)
         status = measure_entry(self->storage, call->file, &survey);
     if (status != 0)
         return status;
+    word_store(&entry_of(self, call)->was_evicted, true);
     drop_clean_pages(self, call->file);
     word_store(&entry_of(self, call)->bytes, survey.facts.bytes);
     file_table_adopt_survey(self->storage, call->file, &survey);

@@ -32,12 +32,19 @@ is_symbolic_link(const struct bufmgr *self, const char *path)
     return fstatat(self->storage->dir_fd, path, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
 }
 
+/* Gives NO_FILE for a file that the pool does not know. What only a warm restart has told it does not count.
+ */
 static int
-check_not_segmented(const struct bufmgr *self, file_id file)
+find_unsegmented(struct bufmgr *self, struct call *call, const struct file_facts *facts, file_id *file)
 {
-    if (file != NO_FILE && (word_load(&self->storage->files[file].format) & PP_SEGMENTED))
-        return fail(EINVAL, "%s is a segmented file", storage_name(self->storage, file));
-    return 0;
+    file_id found = *file = file_table_find(self->storage, &facts->identity);
+
+    if (found == NO_FILE || !(word_load(&self->storage->files[found].format) & PP_SEGMENTED))
+        return 0;
+    if (!word_load(&self->storage->files[found].only_warmed))
+        return fail(EINVAL, "%s is a segmented file", storage_name(self->storage, found));
+    *file = NO_FILE;
+    return entry_retire(self, call, found);
 }
 
 /* Readies the file behind a name that is to go. Sets the call's victim if its pages are to go too. */
@@ -46,7 +53,7 @@ condemn(struct bufmgr *self, struct call *call, const char *path, const struct f
         bool segmented)
 {
     file_id file = file_table_find(self->storage, &facts->identity);
-    int status = segmented ? 0 : check_not_segmented(self, file);
+    int status = segmented ? 0 : find_unsegmented(self, call, facts, &file);
 
     if (status == 0)
         status = entry_check_overlap(self, call, path, segmented);
@@ -121,8 +128,7 @@ decide_rename(struct bufmgr *self, struct call *call)
     if (is_symbolic_link(self, from))
         return fail(EINVAL, "%s is a symbolic link, not a regular file", from);
     call->victim = NO_FILE;
-    call->subject = file_table_find(storage, &source.identity);
-    if ((status = check_not_segmented(self, call->subject)) < 0 ||
+    if ((status = find_unsegmented(self, call, &source, &call->subject)) < 0 ||
         (status = entry_check_overlap(self, call, from, false)) < 0 ||
         (status = names_claim(self, call, 1, false)) < 0)
         return status;

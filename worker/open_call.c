@@ -110,6 +110,8 @@ enter_in_table(struct bufmgr *self, struct call *call, unsigned format, file_id 
     if (file_table_find(storage, &survey.facts.identity) != NO_FILE)
         return -EAGAIN;
     word_store(&storage->files[*file].is_logged, logging_is_listed(self, path, !(format & PP_SEGMENTED)));
+    word_store(&storage->files[*file].only_warmed, entry_is_for_warmer(self, call));
+    word_store(&storage->files[*file].last_opened, 0);
     file_table_enter(storage, *file, path, format, &survey);
 
     /* Better now than at the first read. */
@@ -208,9 +210,34 @@ run_open(void *context, struct call *call)
         sync_note_name(storage, file);
     if (call->flags & PP_NO_FD)
         word_store(&entry->has_outsiders, true);
+    word_store(&entry->only_warmed, false);
     file_table_note_use(storage, file);
     word_raise(&entry->vetted, writes ? VETTED_TO_WRITE : VETTED_TO_READ);
     call->subject = file;
     call->answer = word_load(&entry->generation);
+    return 0;
+}
+
+/* It changes nothing of an entry that exists, and one that it makes is the first to be reused. */
+int
+run_find_to_warm(void *context, struct call *call)
+{
+    struct bufmgr *self = context;
+    struct file_facts facts;
+    int status = names_claim(self, call, 0, call->flags & PP_SEGMENTED);
+
+    if (status < 0 || (status = names_examine(self, call, 0, &facts)) < 0)
+        return status;
+
+    file_id file = file_table_find(self->storage, &facts.identity);
+
+    if (file == NO_FILE)
+        status = enter_in_table(self, call, call->flags, &file);
+    else if (word_load(&self->storage->files[file].format) != call->flags)
+        status = entry_make_way(self, call, file);
+    if (status < 0)
+        return status;
+    call->subject = file;
+    call->answer = word_load(&self->storage->files[file].generation);
     return 0;
 }

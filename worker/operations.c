@@ -41,6 +41,7 @@ const struct operation operations[OPERATIONS] = {
     [OP_RENAME] = {"rename", QUEUE_NAMES, .needs_open_pool = true, .run = run_rename},
     [OP_UNLINK] = {"unlink", QUEUE_NAMES, .needs_open_pool = true, .run = run_unlink},
     [OP_SWEEP] = {"sweep", QUEUE_NAMES, .asks_store = true, .run = run_sweep},
+    [OP_FIND_TO_WARM] = {"find to warm", QUEUE_NAMES, .needs_open_pool = true, .run = run_find_to_warm},
 
     /* The follower's own. Others only ever complete it. */
     [OP_STEP] = {"step", QUEUE_PAGES, .complete = step_complete},

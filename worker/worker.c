@@ -7,6 +7,7 @@
 #include "storage/write_lock.h"
 #include "worker/background_writer.h"
 #include "worker/wal_writer.h"
+#include "worker/warmer.h"
 
 enum {
     SWEEP_INTERVAL_MS = 10000,
@@ -141,6 +142,8 @@ worker_run(struct bufmgr *self, struct checkpoint_board *board)
 {
     if (role_of(self) == ROLE_WAL_WRITER)
         wal_writer_run(self->wal);
+    else if (role_of(self) == ROLE_WARMER)
+        warmer_run(self);
     else if (role_of(self) == ROLE_CHECKPOINTER)
         (is_deputy(self) ? checkpointer_stand_in : checkpointer_run)(self, board);
     else

@@ -10,6 +10,7 @@
 #include "proc/directory.h"
 #include "proc/protocol.h"
 #include "remote/format.h"
+#include "storage/warm_list.h"
 #include "wal/disk.h"
 #include "wal/fences.h"
 
@@ -29,6 +30,8 @@ is_pools_own(const char *path)
         SOCKET_NAME,
         LOG_NAME,
         IN_USE_NAME,
+        WARM_LIST_NAME,
+        (WARM_DRAFT_NAME),
         FENCES_DIRECTORY,
         WAL_DIRECTORY,
         WAL_CHECKPOINT_NAME,

@@ -29,8 +29,8 @@ lost_pool(struct cache *cache, ssize_t status)
  * False if the file cannot be read, or has lost its name: the ledger then belongs to its successor.
  *
  * The change counter alone would not do, even with a rollback journal. A read that the pool makes under no
- * lock, for `pinpool prewarm` or a connection that was killed, can cache a page that a plain writer then
- * rolls back.
+ * lock, for `pinpool prewarm`, a warm restart or a connection that was killed, can cache a page that a plain
+ * writer then rolls back.
  */
 static bool
 stamp_from_disk(const struct cache *cache, struct stamp *stamp)

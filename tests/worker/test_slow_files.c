@@ -19,7 +19,7 @@
 
 enum {
     BUFFERS = 64,
-    FIRST_DEPUTY_SLOT = LAUNCHER_SLOT + 2 /* after the WAL writer's */
+    FIRST_DEPUTY_SLOT = LAUNCHER_SLOT + 4 /* after the publisher's, the WAL writer's and the warmer's */
 };
 
 static pp_backend *backend;
