@@ -33,11 +33,10 @@ $(BENCH)/bench: $(call objects,bench/driver/*.c) $(BENCH_TRIAL)
 # RUNPATH, unlike RPATH, gives way to LD_LIBRARY_PATH, by which the driver picks BASE's library.
 $(BENCH)/contestants/pinpool: $(call objects,bench/contestants/pinpool*.c contrib/postgres/*.c) $(call bench_part,calls)
 $(BENCH)/contestants/logged: $(call bench_part,logged store_pool transfers) | $(BUILD)/pinpool
-$(BENCH)/contestants/events: $(call bench_part,events)
-$(BENCH)/contestants/python: $(call bench_part,python)
+$(addprefix $(BENCH)/contestants/,events python warm): %: %.o
 $(addprefix $(BENCH)/contestants/,sqlite vfs): %: %.o $(call bench_part,sqlite_common store_pool transfers) | $(SQLITE_EXTENSION)
 $(addprefix $(BENCH)/contestants/,sqlite vfs): private BENCH_LIBS = $(SQLITE_LIBS)
-$(addprefix $(BENCH)/contestants/,pinpool events python logged sqlite vfs): $(call bench_part,pool_settings) $(BENCH_TRIAL) $(BUILD)/libpinpool.so
+$(addprefix $(BENCH)/contestants/,pinpool events python warm logged sqlite vfs): $(call bench_part,pool_settings) $(BENCH_TRIAL) $(BUILD)/libpinpool.so
 	$(LINK) $(filter %.o,$^) -L$(BUILD) -lpinpool -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../..' $(BENCH_LIBS) -lm -o $@
 
 $(BENCH)/contestants/internals: $(call objects,bench/contestants/internals*.c) \
@@ -73,7 +72,7 @@ BENCH_COMMAND = $(BENCH)/bench --pg-config='$(PG_CONFIG)' --extension='$(BENCH_E
 .PHONY: bench bench-sqlite bench-build bench-smoke bench-docs bench-clean
 
 bench-build: $(BENCH)/bench $(BENCH_EXTENSION) $(addsuffix /libpinpool.so,$(BENCH_BASE)) \
-	$(addprefix $(BENCH)/contestants/,pinpool events internals logged kernel disk fio postgres $(BENCH_STORES))
+	$(addprefix $(BENCH)/contestants/,pinpool events warm internals logged kernel disk fio postgres $(BENCH_STORES))
 
 bench-sqlite: ROWS = vfs,sqlite*
 

@@ -1,4 +1,5 @@
-/* disk.c - the disk alone: the least that a durable commit costs, and the time that recovery is allowed. */
+/* disk.c - the disk alone: the least that a durable commit costs, and the time that recovery and a warm
+ * restart are allowed. */
 #include "bench/contestants/transfers.h"
 
 #include <errno.h>
@@ -79,7 +80,7 @@ write_and_sync(struct transfer transfer)
     place = (place + BLOCK_BYTES) % CHUNK_BYTES;
 }
 
-/* The file of pages stands in for the log. */
+/* For recovery, the file of pages stands in for the log. */
 static uint64_t
 time_reading(const struct trial *trial)
 {
@@ -124,6 +125,12 @@ main(int argc, char **argv)
     }
 
     double read_ns = (double) time_reading(trial);
+
+    if (trial->job.work == WORK_WARM) {
+        trial_record(trial, "ns", read_ns);
+        return 0;
+    }
+
     double write_ns = (double) time_writing(trial);
 
     trial_record(trial, "ns", LOG_READINGS * read_ns + write_ns);

@@ -17,8 +17,10 @@ pool_settings(const struct trial *trial)
 
     if (job->combine_pages != 0)
         FORMAT(combine, "io_combine_limit=%u", job->combine_pages);
-    FORMAT(text, "shared_buffers=%u,%s,%s,%s,%s", job->pool_pages, combine, job->direct ? "io_direct=on" : "",
-           job->work == WORK_REPLAY ? "max_wal_size=16GB,checkpoint_timeout=1h" : "", trial->settings);
+    FORMAT(text, "shared_buffers=%u,%s,%s,%s,%s,%s", job->pool_pages, combine,
+           job->direct ? "io_direct=on" : "",
+           job->work == WORK_REPLAY ? "max_wal_size=16GB,checkpoint_timeout=1h" : "",
+           job->work == WORK_WARM ? "warm_restart=on" : "", trial->settings);
     for (char *setting = strtok_r(text, ",", &rest); setting != NULL; setting = strtok_r(NULL, ",", &rest))
         list[count++] = setting;
     list[count] = NULL;

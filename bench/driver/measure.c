@@ -58,6 +58,9 @@ obstacle(const struct arena *arena, const struct job *job, unsigned who, const c
     if (who == PINPOOL_BASE && (job->work == WORK_ASYNC || job->work == WORK_PYTHON) &&
         access(FORMAT(path, "%s/api/events.o", arena->options->base_dir), F_OK) != 0)
         return "that version has no PP_ASYNC";
+    if (who == PINPOOL_BASE && job->work == WORK_WARM &&
+        access(FORMAT(path, "%s/worker/warmer.o", arena->options->base_dir), F_OK) != 0)
+        return "that version has no warm restart";
     if ((job->direct || who == DISK_DIRECT) && !arena->has_direct_io)
         return "the data directory's file system has no direct I/O";
     if ((uint64_t) job->pool_pages * PAGE_BYTES > (uint64_t) sysconf(_SC_PHYS_PAGES) * getpagesize() / 3 * 2)
@@ -75,6 +78,8 @@ program_for(const struct job *job, int index)
         return contestants[index].program;
     if (job->work == WORK_SQL)
         return "vfs";
+    if (job->work == WORK_WARM)
+        return "warm";
     if (work_is_logged(job->work))
         return job->in_sqlite ? "sqlite" : "logged";
     if (job->work == WORK_ASYNC)

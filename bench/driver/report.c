@@ -126,7 +126,8 @@ write_contestants(struct sheet *sheet)
         const json_t *result = results_row(sheet->results, row);
 
         if (result == NULL || (row->others & PEERS) == 0 || row->job.work == WORK_PROBE ||
-            row->job.work == WORK_SQL || work_is_logged(row->job.work) || work_is_calls(row->job.work))
+            row->job.work == WORK_SQL || row->job.work == WORK_WARM || work_is_logged(row->job.work) ||
+            work_is_calls(row->job.work))
             continue;
         add_row_name(sheet, row);
         for (size_t i = 0; i < COUNT_OF(columns); i++)

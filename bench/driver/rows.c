@@ -165,6 +165,12 @@ const struct row rows[] = {
     {"vfs-open-alone", "vfs", "SQLite: the same, with no other connection",
      {CHORE(SQL_CONNECT_ALONE)}, DEFAULT_VFS, .goals = {{.against = DEFAULT_VFS, .target = 0.5}}},
 
+    {"warm", "restart", "warm restart of 1GB, to the old hit ratio",
+     {WORK_WARM, LARGE, .warmth = WARMTH_COLD}, DISK, .goals = {{.against = DISK, .target = 0.8}}, .is_slow = true},
+    {"warm-direct", "restart", "the same, direct",
+     {WORK_WARM, LARGE, .warmth = WARMTH_COLD, .direct = true}, DISK,
+     .goals = {{.against = DISK, .target = 0.8}}, .is_slow = true},
+
     {"scale-128mb", "scaling", "128MB", {WORK_LIFE, SIZES(128, 8)}, .is_slow = true},
     {"scale-1280mb", "scaling", "1.25GB", {WORK_LIFE, SIZES(1280, 80)}, .is_slow = true},
     {"scale-8gb", "scaling", "8GB", {WORK_LIFE, SIZES(8192, 512)}, .is_slow = true},

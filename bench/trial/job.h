@@ -33,6 +33,7 @@ enum work {
     WORK_SYNC,               /* overwrite a record in a page of its own, and have it reach the disk */
     WORK_SQL,                /* SQLite without the log: see enum sql */
     WORK_PYTHON,             /* copy a page into a bytes object: see contestants/python.py */
+    WORK_WARM,               /* read back the pages that the last pool held */
     WORK_PREPARE             /* PostgreSQL only: make the table */
 };
 
