@@ -58,6 +58,17 @@ draw_fate(struct proxy *self)
     return fate;
 }
 
+static void
+delay(struct proxy *self)
+{
+    unsigned count = ++self->delayed;
+
+    for (unsigned most = 0; most < count && !atomic_compare_exchange_weak(&self->most_delayed, &most, count);)
+        continue;
+    usleep(1000 * self->delay_ms);
+    self->delayed--;
+}
+
 /* ---- One connection. When either side breaks, its process ends. ---- */
 
 static size_t
@@ -153,7 +164,7 @@ serve_request(struct connection *self)
 
     enum fate fate = draw_fate(self->proxy);
 
-    usleep(1000 * self->proxy->delay_ms);
+    delay(self->proxy);
     if (fate == FATE_SILENCE)
         poll(&(struct pollfd){self->client, POLLIN, 0}, 1, -1);
     if (fate == FATE_REQUEST_LOST || fate == FATE_SILENCE)

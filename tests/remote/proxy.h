@@ -27,10 +27,11 @@ enum fate {
 };
 
 struct proxy {
-    char endpoint[32];              /* "http://127.0.0.1:PORT" */
-    atomic_uint delay_ms;           /* added to each request */
-    atomic_uint percent[FATE_PASS]; /* of requests. The rest pass. */
-    atomic_uint met[FATES];         /* so far */
+    char endpoint[32];                 /* "http://127.0.0.1:PORT" */
+    atomic_uint delay_ms;              /* added to each request */
+    atomic_uint percent[FATE_PASS];    /* of requests. The rest pass. */
+    atomic_uint met[FATES];            /* so far */
+    atomic_uint delayed, most_delayed; /* now, and ever at one time */
     atomic_uint_fast64_t random;
 };
 
