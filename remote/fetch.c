@@ -84,7 +84,7 @@ ask(struct fetch *self, const struct bucket_ref *first, size_t bytes, bool is_no
                             .next = self->ranges};
     bucket_ask_for_range(&self->bucket, first, bytes, range->bytes, &range->request);
     store_start(self->bucket.store, &range->request);
-    self->ranges = range;
+    self->ranges = self->last_found = range;
     self->bytes += bytes;
     self->under_way++;
     return true;

@@ -159,6 +159,7 @@ get_ready(struct trail *self)
     if (status == 0 && !self->jumps)
         status = replay_logs(self, self->shown.head.last_log + 1, NULL, &next->overlay);
     next->is_there = status == 0;
+    self->has_failed_to_bridge |= status < 0;
     if (status == 0)
         self->stage = TRAIL_READY;
     return status;

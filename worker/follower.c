@@ -14,6 +14,7 @@ enum {
     PAGE_PATIENCE_WHEN_DOWN_MS = 1000,
     LOG_PATIENCE_MS = 30000,
     JOB_PATIENCE_MS = 20000,
+    HELD_BACK_PATIENCE_MS = 1000,
     QUICKEST_POLL_MS = 2,
     SLOWEST_AWAITED_POLL_MS = 100,
     SLOWEST_RETRY_MS = 1000,
@@ -62,9 +63,12 @@ try_read(struct follower *self, struct job *job)
 
     if (word_load(&self->bufmgr->followed_files[handle->file].is_gone))
         return -ESTALE;
-    self->jobs_await_poll |= job->awaited_poll > self->trail.current_polls;
-    if (job->awaited_poll > self->trail.current_polls)
+    if (job->awaited_poll > self->trail.current_polls) {
+        self->jobs_await_poll = true;
+        if (self->trail.stage == TRAIL_READY) /* its own reader may be what holds the step back */
+            job->deadline = min_u64(job->deadline, clock_after_ms(HELD_BACK_PATIENCE_MS));
         return -EINPROGRESS;
+    }
 
     int status = fetch_try(&self->fetch, &job->read);
 
