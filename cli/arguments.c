@@ -44,6 +44,8 @@ option_by_id(const struct command *command, int id)
 
     if (id < MAX_OPTIONS)
         return command->options[id].name ? &command->options[id] : NULL;
+    if (id == OPTION_DIR && (command->takes & TAKES_URL))
+        return NULL;
     return shared[id - MAX_OPTIONS].needs & ~command->takes ? NULL : &shared[id - MAX_OPTIONS].option;
 }
 
@@ -77,7 +79,7 @@ operand_name(const struct command *command)
 static void
 print_help(const struct command *command)
 {
-    printf("Usage: pinpool %s [OPTION]...", command->name);
+    printf("Usage: pinpool %s [OPTION]...%s", command->name, command->takes & TAKES_URL ? " URL" : "");
     if (operand_name(command))
         printf(command->takes & TAKES_PROGRAM ? " -- %s..." : " %s", operand_name(command));
     printf("\n\n%s\n\nOptions:\n", command->details);
@@ -238,6 +240,8 @@ check_and_run(const struct arguments *arguments)
     const struct command *command = arguments->command;
     char **operands = arguments->operands;
 
+    if ((command->takes & TAKES_URL) && !*operands++)
+        return print_misuse(command, "URL is missing");
     if (operand_name(command) && !*operands++)
         return print_misuse(command, "%s is missing", operand_name(command));
     if (*operands && !(command->takes & TAKES_PROGRAM))

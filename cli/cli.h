@@ -15,7 +15,7 @@ enum {
 
 /* ---- Commands and their arguments (arguments.c) ---- */
 
-/* Every command takes -D and --help. */
+/* Every command takes --help, and all but one -D. */
 enum {
     TAKES_SETTINGS = 1 << 0, /* -c NAME=VALUE */
     TAKES_JOBS = 1 << 1,     /* -j N */
@@ -24,6 +24,7 @@ enum {
     TAKES_PROGRAM = 1 << 4,  /* one operand or more; options end at the first */
     NEEDS_NO_DIR = 1 << 5,   /* otherwise it is misuse to give neither -D nor PINPOOL_DIR */
     TAKES_DEST = 1 << 6,     /* exactly one operand */
+    TAKES_URL = 1 << 7,      /* one more, before that; and no -D */
 };
 
 enum {
@@ -62,7 +63,7 @@ extern const struct command reload_command;
 extern const struct command start_command, stop_command, restart_command, status_command, checkpoint_command,
     run_command, stats_command, check_command, settings_command, buffers_command, ios_command,
     backends_command, top_command, prewarm_command, evict_command, scan_command, replay_command,
-    stress_command, files_command, wal_command, backup_command;
+    stress_command, files_command, wal_command, backup_command, restore_command;
 
 /* Parses what follows the command's name, which is argv[0], and runs it. Returns the exit code. */
 int arguments_dispatch(const struct command *command, int argc, char **argv);

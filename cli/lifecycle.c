@@ -1,6 +1,7 @@
 /* lifecycle.c - start, stop, status and checkpoint. */
 #include "cli/cli.h"
 
+#include "cli/restore/restore.h"
 #include "proc/control.h"
 #include "proc/init.h"
 #include "proc/launcher.h"
@@ -15,7 +16,8 @@
 #include <unistd.h>
 
 enum {
-    START_FOREGROUND
+    START_FOREGROUND,
+    START_TAKE_OVER
 };
 enum {
     STOP_MODE
@@ -60,6 +62,8 @@ start(const struct arguments *arguments)
                             .log_to_stderr = true,
                             .on_ready = notify_systemd};
 
+    if (arguments->options[START_TAKE_OVER] && take_over(arguments) < 0)
+        return print_pool_failure();
     if (!arguments->options[START_FOREGROUND])
         return launcher_start(arguments->dir, arguments->settings) < 0 ? print_pool_failure() : EXIT_OK;
     return init_step_aside() < 0 || launcher_run(&launch) < 0 ? print_pool_failure() : EXIT_OK;
@@ -73,10 +77,15 @@ const struct command start_command = {
                "\n"
                "With --foreground this process is the launcher. It logs to stderr as well, tells\n"
                "systemd when it is ready, and takes SIGTERM and SIGINT as \"pinpool stop\".\n"
-               "SIGHUP to the launcher acts as \"pinpool reload\".",
+               "SIGHUP to the launcher acts as \"pinpool reload\".\n"
+               "\n"
+               "With --take-over, DIR must be empty. The pool that publishes to \"remote\" is\n"
+               "fenced for good, its files are downloaded, and this pool goes on from them.",
     .example = "pinpool start -D data -c shared_buffers=1GB -c io_direct=on",
     .takes = TAKES_SETTINGS,
-    .options = {[START_FOREGROUND] = {"foreground", NULL, "run the pool in this process, until it stops", 0}},
+    .options = {[START_FOREGROUND] = {"foreground", NULL, "run the pool in this process, until it stops", 0},
+                [START_TAKE_OVER] = {"take-over", NULL,
+                                     "replace the writer of the bucket that \"remote\" names", 0}},
     .run = start,
 };
 
@@ -110,19 +119,60 @@ number_of(const struct description *pool, const char *key)
     return (json_int_t) fields_number(&pool->fields, key);
 }
 
+static const char *
+text_of(const struct description *pool, const char *key)
+{
+    return fields_text(&pool->fields, key);
+}
+
+static json_t *
+remote_to_json(const struct description *pool)
+{
+    bool has_error = number_of(pool, "remote_last_error_time");
+
+    return json_pack(
+        "{so ss sI sI sI sI sI so so}", "url", text_to_json(text_of(pool, "remote")), "role",
+        text_of(pool, "remote_role"), "lag_ms", number_of(pool, "remote_lag_ms"), "requests",
+        number_of(pool, "remote_requests"), "failures", number_of(pool, "remote_failures"), "bytes_sent",
+        number_of(pool, "remote_bytes_sent"), "bytes_received", number_of(pool, "remote_bytes_received"),
+        "last_error", has_error ? text_to_json(text_of(pool, "remote_last_error")) : json_null(),
+        "last_error_time", has_error ? json_integer(number_of(pool, "remote_last_error_time")) : json_null());
+}
+
+static void
+print_remote(const struct description *pool)
+{
+    json_int_t error_time = number_of(pool, "remote_last_error_time");
+
+    printf("remote    %s of ", text_of(pool, "remote_role"));
+    print_text(text_of(pool, "remote"));
+    printf(", lag %lld ms\n", number_of(pool, "remote_lag_ms"));
+    printf("          %lld requests (%lld failed), %s sent, %s received\n",
+           number_of(pool, "remote_requests"), number_of(pool, "remote_failures"),
+           format_bytes((double) number_of(pool, "remote_bytes_sent")).text,
+           format_bytes((double) number_of(pool, "remote_bytes_received")).text);
+    if (!error_time)
+        return;
+    printf("          last error, %lld s ago: ", time(NULL) - error_time);
+    print_text(text_of(pool, "remote_last_error"));
+    putchar('\n');
+}
+
 static int
 print_running(const struct description *pool, bool json)
 {
     const char *state = fields_text(&pool->fields, "state");
     const char *release = fields_text(&pool->fields, "release");
+    bool has_remote = *text_of(pool, "remote");
     pid_t pid = pool->launcher.pid;
 
     if (json)
-        return print_json(json_pack("{ss so sI sI sI sb ss}", "state", state, "pid",
+        return print_json(json_pack("{ss so sI sI sI sb ss so*}", "state", state, "pid",
                                     pid ? json_integer(pid) : json_null(), "uptime_ms",
                                     number_of(pool, "uptime_ms"), "backends", number_of(pool, "backends"),
                                     "shared_memory_bytes", number_of(pool, "shared_memory_bytes"),
-                                    "huge_pages", number_of(pool, "huge_pages") != 0, "version", release));
+                                    "huge_pages", number_of(pool, "huge_pages") != 0, "version", release,
+                                    "remote", has_remote ? remote_to_json(pool) : NULL));
     if (pid)
         printf("%s (pid %d, ", state, pid);
     else
@@ -135,6 +185,8 @@ print_running(const struct description *pool, bool json)
     printf("I/O       %s, %s\n", fields_text(&pool->fields, "io_method"),
            number_of(pool, "io_direct") ? "direct" : "buffered");
     printf("backends  %lld of %lld\n", number_of(pool, "backends"), number_of(pool, "max_backends"));
+    if (has_remote)
+        print_remote(pool);
     if (strcmp(release, PP_VERSION) != 0)
         printf("version   %s; \"pinpool restart\" would make it " PP_VERSION "\n", release);
     return EXIT_OK;
@@ -161,7 +213,8 @@ show_status(const struct arguments *arguments)
 const struct command status_command = {
     .name = "status",
     .summary = "say whether a pool runs",
-    .details = "Says whether the pool is running, stopping or stopped. Exits with 3 if stopped.",
+    .details = "Says whether the pool is running, stopping or stopped. Exits with 3 if stopped.\n"
+               "With an object store it shows the role, the lag, the traffic and the last error.",
     .example = "pinpool status -D data || pinpool start -D data",
     .takes = TAKES_JSON,
     .run = show_status,

@@ -5,29 +5,13 @@
 #include <stdio.h>
 #include <string.h>
 
-static const struct command *const commands[] = {&start_command,
-                                                 &stop_command,
-                                                 &restart_command,
-                                                 &reload_command,
-                                                 &status_command,
-                                                 &run_command,
-                                                 &checkpoint_command,
-                                                 &backup_command,
-                                                 &prewarm_command,
-                                                 &evict_command,
-                                                 &stats_command,
-                                                 &top_command,
-                                                 &files_command,
-                                                 &buffers_command,
-                                                 &backends_command,
-                                                 &ios_command,
-                                                 &settings_command,
-                                                 &wal_command,
-                                                 &check_command,
-                                                 &scan_command,
-                                                 &replay_command,
-                                                 &stress_command,
-                                                 NULL};
+static const struct command *const commands[] = {
+    &start_command,   &stop_command,     &restart_command,    &reload_command,
+    &status_command,  &run_command,      &checkpoint_command, &backup_command,
+    &restore_command, &prewarm_command,  &evict_command,      &stats_command,
+    &top_command,     &files_command,    &buffers_command,    &backends_command,
+    &ios_command,     &settings_command, &wal_command,        &check_command,
+    &scan_command,    &replay_command,   &stress_command,     NULL};
 
 static void
 print_commands(FILE *to)

@@ -55,8 +55,13 @@ replace_pool(const char *dir, const struct overrides *earlier, const struct over
     if (getpid() == 1)
         return print_failure(
             "a new pool would end with this process, which is pid 1; the pool was left running");
-    if (control_stop(dir, false) != 0)
-        return print_pool_failure();
+
+    int status = control_stop(dir, false);
+
+    if (status != 0)
+        print_pool_failure();
+    if (status != 0 && status != -ECOMM) /* the new pool will publish the rest */
+        return EXIT_FAILED;
     if (start_with(dir, wanted, on_demand) == 0)
         return EXIT_OK;
 

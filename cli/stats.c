@@ -36,11 +36,20 @@ with_member(json_t *object, const char *key, json_t *value)
     return NULL;
 }
 
+static void
+print_labelled(const char *name, const char *text)
+{
+    printf("%-22s ", name);
+    print_text(text);
+    putchar('\n');
+}
+
 static int
 show_stats(const struct survey *survey, const struct arguments *arguments)
 {
     json_t *object = arguments->json ? json_object() : NULL;
     struct stat_info stat;
+    struct remote_info remote;
 
     for (size_t i = 0; inspect_stat(survey->inspector, i, &stat); i++) {
         if (arguments->json)
@@ -49,6 +58,13 @@ show_stats(const struct survey *survey, const struct arguments *arguments)
             print_metric(&stat);
         else
             printf("%-22s %16" PRIu64 "\n", stat.name, stat.value);
+    }
+    if (!arguments->options[STATS_PROMETHEUS] && inspect_remote(survey->inspector, &remote) &&
+        *remote.last_error) {
+        if (arguments->json)
+            object = with_member(object, "remote_last_error", text_to_json(remote.last_error));
+        else
+            print_labelled("remote_last_error", remote.last_error);
     }
     return arguments->json ? print_json(object) : EXIT_OK;
 }

@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 enum {
     FILE_COLOURS = 6,    /* and so the most files that get a letter */
@@ -112,6 +113,29 @@ draw_log(const struct top_frame *frame)
     draw_line(5, "log   %9s/s   log syncs %7s/s   commits/sync %6s  deadlocks %5s/s",
               format_bytes(rate[RATE_WAL_BYTES]).text, format_count(rate[RATE_WAL_SYNCS]).text, group.text,
               format_count(rate[RATE_DEADLOCKS]).text);
+}
+
+/* Returns how many rows it took. */
+static int
+draw_remote(const struct top_frame *frame, int row)
+{
+    const struct survey *survey = frame->survey;
+    const double *rate = frame->per_second;
+    struct remote_info remote;
+
+    if (!inspect_remote(survey->inspector, &remote))
+        return 0;
+    draw_line(
+        row, "%-8s lag %7s  requests %6s/s   sent %9s/s   received %8s/s", remote.role,
+        format_duration((double) survey_stat(survey, "remote_lag_ms") * 1e6).text,
+        format_count(rate[RATE_REMOTE_READS] + rate[RATE_REMOTE_WRITES] + rate[RATE_REMOTE_DELETES]).text,
+        format_bytes(rate[RATE_REMOTE_SENT]).text, format_bytes(rate[RATE_REMOTE_RECEIVED]).text);
+    if (!*remote.last_error)
+        return 1;
+    draw_line(row + 1, "last error, %" PRId64 " s ago: %s",
+              (int64_t) time(NULL) - (int64_t) survey_stat(survey, "remote_last_error_time"),
+              remote.last_error);
+    return 2;
 }
 
 static struct legend
@@ -219,18 +243,20 @@ draw_backends(const struct survey *survey, uint64_t backends, int row)
 void
 top_draw(const struct top_frame *frame)
 {
-    int free_rows = LINES > RATE_ROWS + 2 ? LINES - RATE_ROWS - 2 : 0; /* two are headings */
+    erase();
+    draw_title(frame);
+    draw_rates(frame);
+    draw_log(frame);
+
+    int map_row = RATE_ROWS + draw_remote(frame, RATE_ROWS - 1);
+    int free_rows = LINES > map_row + 2 ? LINES - map_row - 2 : 0; /* two are headings */
     struct legend legend = legend_make(frame, free_rows / 4);
     uint64_t backends = survey_stat(frame->survey, "backends");
     int backend_rows = backends < (uint64_t) free_rows / 3 ? (int) backends : free_rows / 3;
     int map_rows = free_rows - legend.count - backend_rows;
 
-    erase();
-    draw_title(frame);
-    draw_rates(frame);
-    draw_log(frame);
-    draw_map(frame->survey, &legend, RATE_ROWS, map_rows);
-    draw_legend(frame->survey, &legend, RATE_ROWS + map_rows);
-    draw_backends(frame->survey, backends, RATE_ROWS + map_rows + 1 + legend.count);
+    draw_map(frame->survey, &legend, map_row, map_rows);
+    draw_legend(frame->survey, &legend, map_row + map_rows);
+    draw_backends(frame->survey, backends, map_row + map_rows + 1 + legend.count);
     refresh();
 }

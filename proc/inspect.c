@@ -80,6 +80,16 @@ inspect_settings(struct inspector *inspector)
 }
 
 bool
+inspect_remote(struct inspector *self, struct remote_info *info)
+{
+    enum remote_role role = remote_role_of(&self->pool.member.settings);
+
+    *info = (struct remote_info){.role = remote_role_name(role)};
+    memcpy(info->last_error, self->pool.remote->last_error.message, sizeof info->last_error - 1);
+    return role != REMOTE_NONE;
+}
+
+bool
 inspect_stat(struct inspector *inspector, size_t index, struct stat_info *info)
 {
     return stats_get(&inspector->pool, index, info);

@@ -16,7 +16,8 @@ void inspect_close(struct inspector *inspector);
 
 enum {
     INSPECT_NOBODY = -1,
-    INSPECT_PATH_BYTES = 1024
+    INSPECT_PATH_BYTES = 1024,
+    INSPECT_ERROR_BYTES = 512
 };
 
 struct pool_info {
@@ -34,6 +35,13 @@ struct pool_info {
 void inspect_pool(struct inspector *inspector, struct pool_info *info);
 
 struct settings_report inspect_settings(struct inspector *inspector);
+
+struct remote_info {
+    const char *role;                     /* "writer" or "follower" */
+    char last_error[INSPECT_ERROR_BYTES]; /* any bytes; empty if there has been none */
+};
+/* False if the pool has no object store. */
+bool inspect_remote(struct inspector *inspector, struct remote_info *info);
 
 /* What pp_stat() knows. A name that ends in "_ns" is a time. */
 struct stat_info {

@@ -77,6 +77,23 @@ figure(const struct launcher *self, const char *name)
     return info.value;
 }
 
+static void
+describe_remote(const struct launcher *self, struct fields *fields)
+{
+    static const char *const figures[] = {"remote_lag_ms", "remote_failures", "remote_bytes_sent",
+                                          "remote_bytes_received", "remote_last_error_time"};
+    const struct settings *settings = &self->pool.member.settings;
+
+    fields_add(fields, "remote", "%s", settings->remote);
+    fields_add(fields, "remote_role", "%s", remote_role_name(remote_role_of(settings)));
+    fields_add_number(fields, "remote_requests",
+                      figure(self, "remote_reads") + figure(self, "remote_writes") +
+                          figure(self, "remote_deletes"));
+    for (size_t i = 0; i < sizeof figures / sizeof *figures; i++)
+        fields_add_number(fields, figures[i], figure(self, figures[i]));
+    fields_add(fields, "remote_last_error", "%.500s", self->pool.remote->last_error.message);
+}
+
 static int
 describe(struct launcher *self, const struct asker *asker)
 {
@@ -96,6 +113,8 @@ describe(struct launcher *self, const struct asker *asker)
     fields_add(&fields, "io_method", "%s", settings_io_method_name(settings->io_method));
     fields_add_number(&fields, "io_direct", settings->io_direct);
     overrides_to_fields(&self->reload.overrides, &fields);
+    if (remote_role_of(settings) != REMOTE_NONE)
+        describe_remote(self, &fields);
     peer_reply_with(asker->peer, &fields);
     return 0;
 }

@@ -29,9 +29,8 @@
 #define BUCKET_LOG_MAGIC "PPS3LOGS"
 #define BUCKET_BASE_MAGIC "PPS3BASE"
 
-/* In the pool's directory: which history it continues; and what shows that a download is not finished. */
+/* In the pool's directory: which history it continues. */
 #define BUCKET_STUB_NAME "pinpool.remote"
-#define BUCKET_UNFINISHED_NAME "pinpool.unfinished-download"
 
 enum {
     BUCKET_VERSION = 1,

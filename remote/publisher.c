@@ -295,7 +295,7 @@ conclude(struct publisher *self, int status)
             "own directory",
             error_message());
     else if (status < 0)
-        status = fail(EIO,
+        status = fail(ECOMM,
                       "the files are complete on disk, but the bucket may lack their last commits until the "
                       "next start: %s",
                       error_message());

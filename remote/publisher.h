@@ -26,7 +26,7 @@ int publisher_await(struct wal *wal, struct remote_state *state, uint64_t mark);
 
 /* After the pool's last checkpoint. True once the rest is published, or never will be. */
 bool publisher_finish(const struct member *member, struct remote_state *state);
-/* Why it never will be; or 0. */
+/* 0; -EEXIST if another has the bucket; or -ECOMM if the store has failed for too long. */
 int publisher_outcome(const struct remote_state *state);
 
 #endif

@@ -79,6 +79,19 @@ catalog_find(int dir_fd, const char *path, struct wal_file *file)
 
 /* Written in place: the path, and so the length, is always the same. */
 int
+catalog_make(int dir_fd)
+{
+    if (mkdirat(dir_fd, WAL_DIRECTORY, 0700) != 0 && errno != EEXIST)
+        return fail_errno("cannot make " WAL_DIRECTORY);
+    if (mkdirat(dir_fd, CATALOG_DIRECTORY, 0700) != 0 && errno != EEXIST)
+        return errno == ENOENT ? fail(ENOENT, WAL_DIRECTORY " is a link to a directory that does not exist")
+                               : fail_errno("cannot make " CATALOG_DIRECTORY);
+    group_share_directory(dir_fd, WAL_DIRECTORY);
+    group_share_directory(dir_fd, CATALOG_DIRECTORY);
+    return 0;
+}
+
+int
 catalog_add(int dir_fd, const struct wal_file *file)
 {
     struct stored_entry entry = {.file = {.segment_bytes = file->segment_bytes,

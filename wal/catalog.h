@@ -13,6 +13,8 @@
 #define CATALOG_DIRECTORY WAL_DIRECTORY "/logged"
 
 bool catalog_exists(int dir_fd);
+/* With the log's directory, unless they exist. It syncs neither. */
+int catalog_make(int dir_fd);
 bool catalog_has(int dir_fd, const char *path);
 /* 1 if it has an entry, with the path and format; or 0. */
 int catalog_find(int dir_fd, const char *path, struct wal_file *file);

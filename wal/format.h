@@ -17,6 +17,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "these structs are sto
 #define WAL_CHECKPOINT_NAME "pinpool.checkpoint"
 /* A directory. While it exists, the one that holds it is a backup that has not been finished. */
 #define WAL_UNFINISHED_BACKUP "pinpool.unfinished-backup"
+#define WAL_UNFINISHED_DOWNLOAD "pinpool.unfinished-download"
 
 #define WAL_FILE_MAGIC "PPWALLOG"
 #define WAL_CHECKPOINT_MAGIC "PPWALCKP"

@@ -421,6 +421,8 @@ run(struct recovery *self)
 int
 recovery_check_is_whole(int dir_fd, const char *dir)
 {
+    if (faccessat(dir_fd, WAL_UNFINISHED_DOWNLOAD, F_OK, 0) == 0)
+        return fail(EUCLEAN, "%s holds a restore or a takeover that was not finished. Run that again", dir);
     if (faccessat(dir_fd, WAL_UNFINISHED_BACKUP, F_OK, 0) != 0)
         return 0;
     return fail(EUCLEAN, "%s is a backup that was not finished. Use another, or remove it and back up again",

@@ -22,7 +22,7 @@ struct recovery_options {
 /* Sets *next to what the new pool starts from. In a directory that has never had a log it writes nothing. */
 int recovery_run(const struct recovery_options *options, struct wal_checkpoint *next);
 
-/* -EUCLEAN in a backup that was not finished. The other two ask this themselves. */
+/* -EUCLEAN in a backup or a download that was not finished. The other two ask this themselves. */
 int recovery_check_is_whole(int dir_fd, const char *dir);
 
 /* For a pool that may not write: -EUCLEAN if the files need recovery, and no pool runs there to hold the

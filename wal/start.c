@@ -1,7 +1,6 @@
 /* start.c - makes the log, when a pool first needs it. */
 #include "wal/start.h"
 
-#include "base/group.h"
 #include "wal/catalog.h"
 #include "wal/checkpoint_file.h"
 #include "wal/disk.h"
@@ -21,19 +20,6 @@ wal_unlock(struct wal *self)
     lwlock_disown(self->member, &self->state->lock, wait_key_of(WAIT_WAL_LOCK, 0));
 }
 
-static int
-make_directories(int dir_fd)
-{
-    if (mkdirat(dir_fd, WAL_DIRECTORY, 0700) != 0 && errno != EEXIST)
-        return fail_errno("cannot make " WAL_DIRECTORY);
-    if (mkdirat(dir_fd, CATALOG_DIRECTORY, 0700) != 0 && errno != EEXIST)
-        return errno == ENOENT ? fail(ENOENT, WAL_DIRECTORY " is a link to a directory that does not exist")
-                               : fail_errno("cannot make " CATALOG_DIRECTORY);
-    group_share_directory(dir_fd, WAL_DIRECTORY);
-    group_share_directory(dir_fd, CATALOG_DIRECTORY);
-    return 0;
-}
-
 /*
  * The checkpoint file names the run before any log file does, or a crash would leave files that look like
  * another directory's. It asks for a replay only once they exist. The syncs of these steps cover the
@@ -49,7 +35,7 @@ make_log(struct wal *self)
 
     head->needs_replay = false;
     if ((status = segment_back_annex(self->segment, self->segment_fd, 0, self->backend_rings_at)) < 0 ||
-        (status = make_directories(dir_fd)) < 0 || (status = log_files_check_own(dir_fd, head->run)) < 0 ||
+        (status = catalog_make(dir_fd)) < 0 || (status = log_files_check_own(dir_fd, head->run)) < 0 ||
         (status = disk_identify(dir_fd, ".", &head->directory)) < 0 ||
         (status = disk_identify(dir_fd, WAL_DIRECTORY, &head->log_directory)) < 0 ||
         (status = checkpoint_file_write(dir_fd, head, (struct wal_records){0})) < 0 ||

@@ -264,13 +264,8 @@ report(const struct backup *self, bool json)
 static int
 backup(const struct arguments *arguments)
 {
-    struct backup self = {arguments->dir,
-                          arguments->operands[0],
-                          .dir_fd = -1,
-                          .dest_fd = -1,
-                          .work_fd = -1,
-                          .started_ns = clock_now(),
-                          .is_on_terminal = isatty(STDERR_FILENO)};
+    struct backup self = {arguments->dir, arguments->operands[0], .dir_fd = -1,
+                          .dest_fd = -1,  .work_fd = -1,          .started_ns = clock_now()};
     bool is_new = false;
     int code;
 
@@ -282,7 +277,7 @@ backup(const struct arguments *arguments)
     } else {
         bool failed = copy_all(&self) < 0 || mark_as_finished(&self, is_new) < 0;
 
-        progress_erase(&self);
+        progress_erase();
         code = failed ? print_failure("%s. The backup is not finished; remove %s", pp_errmsg(), self.dest)
                       : report(&self, arguments->json);
     }

@@ -4,7 +4,7 @@
  *     backup.c  the command, and the order of its steps
  *     logged.c  the logged files, as of one frame of the log
  *     others.c  the directories, the links and the other files
- *     copy.c    one file's bytes and permissions, and the progress line
+ *     copy.c    one file's bytes and permissions
  *
  * The first thing made in DEST is WAL_UNFINISHED_BACKUP, where the logged files are put together. It is
  * removed last, when all else is synced. Unless it says otherwise, a function returns 0 or a negative errno.
@@ -13,6 +13,7 @@
 #define CLI_BACKUP_BACKUP_H
 
 #include "cli/cli.h"
+#include "cli/progress.h"
 #include "wal/roll.h"
 #include "wal/tail.h"
 
@@ -45,8 +46,8 @@ struct backup {
     char *buffer;
     uint64_t logged_files, other_files;
     uint64_t bytes_copied, bytes_expected, log_bytes;
-    uint64_t started_ns, shown_ns;
-    bool is_on_terminal;
+    uint64_t started_ns;
+    struct progress progress;
 };
 
 /* ---- logged.c ---- */
@@ -81,7 +82,5 @@ void others_end(struct backup *self);
 int copy_file(struct backup *self, int from, const char *name, uint64_t bytes, int dir_fd, const char *path);
 /* Gives what is at `path` in DEST that mode and time, and that owner if we may; and syncs it. */
 int copy_attributes(const struct backup *self, const char *path, const struct stat *like);
-void progress_show(struct backup *self, const char *doing, uint64_t done, uint64_t total);
-void progress_erase(const struct backup *self);
 
 #endif

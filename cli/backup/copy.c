@@ -1,4 +1,4 @@
-/* copy.c - one file's bytes and permissions, and the progress line. */
+/* copy.c - one file's bytes and permissions. */
 #include "cli/backup/backup.h"
 
 #include "base/descriptor.h"
@@ -9,34 +9,8 @@
 
 enum {
     CHUNK_BYTES = 1 << 20,
-    UNWRITTEN_BYTES = 8 << 20,
-    TERMINAL_PAUSE_MS = 100,
-    LOG_PAUSE_MS = 5000
+    UNWRITTEN_BYTES = 8 << 20
 };
-
-void
-progress_erase(const struct backup *self)
-{
-    if (self->is_on_terminal)
-        (void) fputs("\r\033[K", stderr);
-}
-
-/* On a terminal one line is drawn over and over. A log gets a line now and then. */
-void
-progress_show(struct backup *self, const char *doing, uint64_t done, uint64_t total)
-{
-    uint64_t now = clock_now();
-
-    if (self->shown_ns &&
-        now - self->shown_ns < (self->is_on_terminal ? TERMINAL_PAUSE_MS : LOG_PAUSE_MS) * NS_PER_MS)
-        return;
-    self->shown_ns = now;
-    total = max_u64(done, total);
-    progress_erase(self);
-    (void) fprintf(stderr, "%s %s of %s (%.0f%%)%s", doing, format_bytes((double) done).text,
-                   format_bytes((double) total).text, 100 * (double) done / (double) max_u64(total, 1),
-                   self->is_on_terminal ? "" : "\n");
-}
 
 /* Where the next data begins, or `end`. */
 static uint64_t
@@ -77,7 +51,7 @@ copy_bytes(struct backup *self, int from, int to, const char *name, uint64_t byt
             status = write_behind(to, name);
             unwritten = 0;
         }
-        progress_show(self, "copied", counted + at + (size_t) got, self->bytes_expected);
+        progress_show(&self->progress, "copied", counted + at + (size_t) got, self->bytes_expected);
         if (status == 0)
             status = logged_keep_up(self);
     }

@@ -427,7 +427,7 @@ replay_spool(struct backup *self, struct replay *replay)
                 replay_apply(replay, &copy->replay, &(struct wal_entry){spooled.record, .bytes = payload});
         done += sizeof spooled + spooled.record.length;
         if (count % 4096 == 0)
-            progress_show(self, "replayed", done, total);
+            progress_show(&self->progress, "replayed", done, total);
     }
     return status < 0 ? status : replay_flush(replay);
 }
