@@ -205,12 +205,15 @@ connection_await_mark(struct connection *self, PyObject *args)
 {
     unsigned long long mark;
     int blocks;
+    int remote;
 
-    if (!PyArg_ParseTuple(args, "Kp", &mark, &blocks))
+    if (!PyArg_ParseTuple(args, "Kpp", &mark, &blocks, &remote))
         return NULL;
 
-    ssize_t result = call_aside(
-        self, &(struct call){.function = call_await, .offset = mark, .flags = blocks ? 0 : PP_ASYNC});
+    ssize_t result =
+        call_aside(self, &(struct call){.function = call_await,
+                                        .offset = mark,
+                                        .flags = (blocks ? 0 : PP_ASYNC) | (remote ? PP_REMOTE : 0)});
 
     return result < 0 ? NULL : PyBool_FromLong(result);
 }

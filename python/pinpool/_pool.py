@@ -121,14 +121,14 @@ class Pool:
                 if error.errno not in (errno.EDEADLK, errno.ECANCELED) or not transaction._is_worth_retrying:
                     raise
 
-    def wait_durable(self) -> None:
-        """Wait until all that was committed to logged files, by anyone, is on disk."""
-        self._connection.await_mark(self._connection.mark(), True)
+    def wait_durable(self, *, remote: bool = False) -> None:
+        """Wait until all that was committed to logged files, by anyone, is on disk; if remote, in the store too."""
+        self._connection.await_mark(self._connection.mark(), True, remote)
 
-    async def wait_durable_async(self) -> None:
+    async def wait_durable_async(self, *, remote: bool = False) -> None:
         """As wait_durable(), but the event loop runs meanwhile."""
         mark = self._connection.mark()
-        await self._events.repeat(lambda: self._connection.await_mark(mark, False) or None)
+        await self._events.repeat(lambda: self._connection.await_mark(mark, False, remote) or None)
 
     def checkpoint(self) -> None:
         """File.sync() for every file."""

@@ -12,9 +12,9 @@
 #define SMALL "-c", "shared_buffers=1MB"
 
 static const char *const command_names[] = {
-    "start",    "stop",    "restart", "reload",  "status",   "run", "checkpoint",
-    "stats",    "check",   "top",     "buffers", "backends", "ios", "evict",
-    "settings", "prewarm", "scan",    "stress",  "files",    "wal", "backup"};
+    "start", "stop",   "restart", "reload",   "status", "run",    "checkpoint", "stats",
+    "check", "top",    "buffers", "backends", "ios",    "evict",  "settings",   "prewarm",
+    "scan",  "stress", "files",   "wal",      "backup", "restore"};
 
 static const char *
 read_text(const char *path)

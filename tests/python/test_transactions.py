@@ -48,6 +48,8 @@ class Transactions(PoolTest):
         file.pwrite(b"def", 0)
         self.pool.wait_durable()
         self.assertEqual(self.pool.stats("wal_commits")["wal_commits"], before + 2)
+        with self.assertRaisesRegex(OSError, "PP_REMOTE needs"):
+            self.pool.wait_durable(remote=True)
 
     def test_pins_and_streams_keep_their_locks(self):
         with self.pool.transaction():

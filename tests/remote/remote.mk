@@ -3,3 +3,8 @@
 .PHONY: check-remote
 check-remote:
 	@STORE_TOOLS=$(abspath build/minio) tests/remote/with-store.sh $(MAKE) check TESTS='$(or $(TESTS),remote/live)'
+
+WRITER_TESTS = $(call tests,publish publish_model outages take_over)
+
+$(WRITER_TESTS): $(BUILD)/tests/remote/live/following.o $(BUILD)/tests/remote/live/publishing.o | $(BUILD)/pinpool
+$(WRITER_TESTS): TEST_LIBS = -ljansson
