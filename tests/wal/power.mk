@@ -4,7 +4,7 @@ CUTS ?= 30
 STORY_OBJECTS = $(call objects,$(addprefix tests/wal/power/,story.c script.c judge.c directory.c))
 
 # These stand in front of the library's own objects: see sites.h.
-SITE_SOURCES = $(addprefix wal/,catalog checkpoint_file frame log_files plain_file recovery room) \
+SITE_SOURCES = $(addprefix wal/,catalog checkpoint_file disk_replace frame log_files plain_file recovery room) \
 	$(addprefix worker/,checkpoint logged_names logging name_calls) bufmgr/write
 
 $(BUILD)/sites/%.o: %.c $(BUILD)/flags

@@ -182,12 +182,9 @@ is_missed(const struct trace *run, const struct omission *omission)
     static const struct {
         const char *function, *killed_in;
     } aims[] = {
-        {"run", "replace"},
-        {"make_log_durable", "sync_file"},
-        {"finish_intent", "note_done"},
-        {"sync_between_removals", "sync_between_unlinks"},
-        {"resize_segment", "sync_file"},
-        {"plain_file_settle", "sync_file"},
+        {"run", "disk_replace"},         {"make_log_durable", "sync_file"},
+        {"finish_intent", "note_done"},  {"sync_between_removals", "sync_between_unlinks"},
+        {"resize_segment", "sync_file"}, {"plain_file_settle", "sync_file"},
     };
 
     for (size_t i = 0; i < sizeof aims / sizeof *aims; i++)
