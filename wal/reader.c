@@ -11,7 +11,8 @@
 #include <xxhash.h>
 
 enum {
-    WINDOW_BYTES = WAL_LARGEST_PIECE
+    WINDOW_BYTES = WAL_LARGEST_PIECE + WAL_BLOCK_BYTES,
+    LEAST_READ_BYTES = 128 << 10
 };
 
 struct wal_reader
@@ -72,7 +73,10 @@ turn_to(struct wal_reader *self, uint64_t position)
     return status;
 }
 
-/* The bytes are in the open file. They are read afresh unless the window has them all. */
+/*
+ * The bytes are in the open file. They are read afresh unless the window has them all, and then with the
+ * block after them: that has the next piece's length, so that little is read twice.
+ */
 static int
 look_at(struct wal_reader *self, uint64_t position, size_t length, const struct wal_piece **piece)
 {
@@ -82,7 +86,8 @@ look_at(struct wal_reader *self, uint64_t position, size_t length, const struct 
         return fail_os(ENOMEM, "cannot read the log");
     if (position < self->window_position || position + length > self->window_position + self->window_bytes) {
         uint64_t end = self->written_to ? max_u64(self->written_to, position + length) : UINT64_MAX;
-        size_t bytes = min_u64(WINDOW_BYTES, min_u64(end, log_file_end(&self->file)) - position);
+        size_t wanted = max_u64(LEAST_READ_BYTES, round_up(length, WAL_BLOCK_BYTES) + WAL_BLOCK_BYTES);
+        size_t bytes = min_u64(wanted, min_u64(end, log_file_end(&self->file)) - position);
         ssize_t got =
             disk_read(self->fd, self->window, bytes, WAL_BLOCK_BYTES + position - self->file.position,
                       log_file_name(name, self->file.position));

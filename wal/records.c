@@ -1,9 +1,6 @@
 /* records.c - the records' lengths, and what makes one well formed. */
 #include "wal/records.h"
 
-#include "base/error.h"
-#include "storage/storage.h"
-
 #include <sys/param.h>
 
 uint32_t
@@ -63,48 +60,21 @@ names_are_sound(const struct wal_names *names, size_t length, int count)
            party_is_sound(&names->subject) && party_is_sound(&names->victim);
 }
 
-static bool
-is_sound(const struct wal_entry *entry)
+bool
+wal_names_record_is_sound(struct wal_entry entry)
 {
-    const struct wal_record *record = &entry->record;
-
-    if (record->stage >= WAL_STAGES || record->value > LARGEST_FILE_BYTES)
-        return false;
-    switch (record->kind) {
-    case WAL_COMMIT:
-    case WAL_GROW:
-    case WAL_TRUNCATE:
-        return record->length == 0;
-    case WAL_WRITE:
-        return record->length <= MAX_PAGE_BYTES && record->value + record->length <= LARGEST_FILE_BYTES;
+    switch (entry.record.kind) {
     case WAL_BIND:
     case WAL_UNBIND:
-        return wal_file_is_sound(entry->file, record->length);
+        return wal_file_is_sound(entry.file, entry.record.length);
     case WAL_RENAME:
-        return names_are_sound(entry->names, record->length, 2);
+        return names_are_sound(entry.names, entry.record.length, 2);
     case WAL_UNLINK:
-        return names_are_sound(entry->names, record->length, 1) && entry->names->subject.part == WAL_NO_PART;
+        return names_are_sound(entry.names, entry.record.length, 1) &&
+               entry.names->subject.part == WAL_NO_PART;
     default:
         return false;
     }
-}
-
-int
-wal_next_record(struct wal_records *records, struct wal_entry *entry)
-{
-    size_t left = (size_t) (records->end - records->at);
-
-    if (left == 0)
-        return 0;
-    if (left >= sizeof entry->record) {
-        memcpy(&entry->record, records->at, sizeof entry->record);
-        entry->bytes = records->at + sizeof entry->record;
-        if (wal_record_bytes(entry->record.length) <= left && is_sound(entry)) {
-            records->at += wal_record_bytes(entry->record.length);
-            return 1;
-        }
-    }
-    return fail(EBADMSG, "the log holds a record that this version cannot have written");
 }
 
 const char *

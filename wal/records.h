@@ -2,6 +2,8 @@
 #ifndef WAL_RECORDS_H
 #define WAL_RECORDS_H
 
+#include "base/error.h"
+#include "storage/storage.h"
 #include "wal/format.h"
 
 #include <string.h>
@@ -46,9 +48,45 @@ struct wal_entry {
     };
 };
 
-/* 1: a record that is well formed, down to its paths. 0: the end. Or -EBADMSG. */
-int wal_next_record(struct wal_records *records, struct wal_entry *entry);
 bool wal_file_is_sound(const struct wal_file *file, size_t length);
+/* For the kinds that have paths. False for any other. */
+bool wal_names_record_is_sound(struct wal_entry entry);
+
+static inline bool
+wal_record_is_sound(struct wal_entry entry)
+{
+    struct wal_record record = entry.record;
+
+    if (record.stage >= WAL_STAGES || record.value > LARGEST_FILE_BYTES)
+        return false;
+    if (record.kind == WAL_WRITE)
+        return record.length <= MAX_PAGE_BYTES && record.value + record.length <= LARGEST_FILE_BYTES;
+    if (record.kind == WAL_COMMIT || record.kind == WAL_GROW || record.kind == WAL_TRUNCATE)
+        return record.length == 0;
+    return wal_names_record_is_sound(entry);
+}
+
+/*
+ * 1: a record that is well formed, down to its paths. 0: the end. Or -EBADMSG. It is inline because a
+ * gigabyte of log can hold fifty million.
+ */
+static inline int
+wal_next_record(struct wal_records *records, struct wal_entry *entry)
+{
+    size_t left = (size_t) (records->end - records->at);
+
+    if (left == 0)
+        return 0;
+    if (left >= sizeof entry->record) {
+        memcpy(&entry->record, records->at, sizeof entry->record);
+        entry->bytes = records->at + sizeof entry->record;
+        if (wal_record_bytes(entry->record.length) <= left && wal_record_is_sound(*entry)) {
+            records->at += wal_record_bytes(entry->record.length);
+            return 1;
+        }
+    }
+    return fail(EBADMSG, "the log holds a record that this version cannot have written");
+}
 
 /* Does it come twice, as an intent and with an outcome? */
 static inline bool

@@ -15,6 +15,7 @@
 enum {
     LEAST_MEMORY = 4 << 20,
     READERS = 64,
+    DELAYED_WORDS = 16,
     LONGEST_WRITE = 1 << 20
 };
 
@@ -25,12 +26,21 @@ struct cached_page {
     bool is_void; /* cut off, and not written since: the disk will have zeros there by itself */
 };
 
+/* Most writes are of one word, to a line that the processor must fetch. So each is made a few records late.
+ */
+struct delayed_word {
+    char *to;
+    uint64_t value;
+};
+
 struct replay {
     int dir_fd;
     char *memory;
     uint64_t memory_bytes, memory_used;
     struct cached_page *cells; /* open addressing, at most half full */
     uint64_t mask, count;
+    struct delayed_word delayed[DELAYED_WORDS]; /* circular */
+    uint64_t words_asked, words_written;
     struct plain_segment readers[READERS];
     char run[LONGEST_WRITE];
 };
@@ -91,6 +101,34 @@ probe(const struct replay *self, const struct replay_file *file, uint64_t block)
     return &self->cells[at];
 }
 
+/* Before anything else touches a page. */
+static void
+write_delayed_words(struct replay *self, uint64_t leave)
+{
+    while (self->words_asked - self->words_written > leave) {
+        const struct delayed_word *word = &self->delayed[self->words_written++ % DELAYED_WORDS];
+
+        memcpy(word->to, &word->value, sizeof word->value);
+    }
+}
+
+static void
+copy_into_page(struct replay *self, char *to, const char *from, size_t length)
+{
+    if (length != sizeof(uint64_t)) {
+        write_delayed_words(self, 0);
+        memcpy(to, from, length);
+        return;
+    }
+    write_delayed_words(self, DELAYED_WORDS - 1);
+
+    struct delayed_word *word = &self->delayed[self->words_asked++ % DELAYED_WORDS];
+
+    __builtin_prefetch(to, 1);
+    word->to = to;
+    memcpy(&word->value, from, sizeof word->value);
+}
+
 /* ---- Writing out ---- */
 
 static int
@@ -144,6 +182,7 @@ replay_flush(struct replay *self)
     size_t count = 0;
     int status = 0;
 
+    write_delayed_words(self, 0);
     close_readers(self); /* one that found no segment may find it from now on */
     for (uint64_t at = 0; self->count > 0 && at <= self->mask; at++)
         if (self->cells[at].file && !self->cells[at].is_void)
@@ -211,7 +250,7 @@ write_range(struct replay *self, struct replay_file *file, const struct wal_entr
         if (entry->record.length < page_bytes && (status = read_in(self, page)) < 0)
             return status;
     }
-    memcpy(page->bytes + offset, entry->bytes, entry->record.length);
+    copy_into_page(self, page->bytes + offset, entry->bytes, entry->record.length);
     page->is_void = false;
     file->reach = max_u64(file->reach, entry->record.value + entry->record.length);
     return 0;
@@ -239,6 +278,7 @@ cut(struct replay *self, struct replay_file *file, uint64_t bytes)
     uint64_t first = bytes / file->file.page_bytes;
     uint64_t end = max_u64(first + 1, divide_up(file->reach, file->file.page_bytes));
 
+    write_delayed_words(self, 0);
     if (end - first <= self->mask)
         for (uint64_t block = first; block < end; block++)
             cut_page(probe(self, file, block), file, bytes);
