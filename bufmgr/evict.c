@@ -289,6 +289,8 @@ sweep_pool(struct bufmgr *self, struct sweep *sweep, buffer_id *buffer)
 
     if (taken)
         prefetch_next_victims(self);
+    else if (sweep->dirty_count > 0 && !sweep->desperate)
+        taken = (*buffer = policy_own_victim(self)) != NO_BUFFER && claim_if_ready(self, *buffer, 0);
     if (sweep->dirty_count > 0)
         policy_note_dirty_victim(self);
     /*

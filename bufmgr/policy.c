@@ -249,6 +249,28 @@ policy_review(struct bufmgr *self, buffer_id buffer)
     return VERDICT_EVICT;
 }
 
+buffer_id
+policy_own_victim(struct bufmgr *self)
+{
+    struct policy *policy = &self->policy;
+    uint64_t commits = AO_load(&self->member->counters[COUNT_COMMITS]);
+    bool only_reads = commits == policy->commits;
+
+    policy->commits = commits;
+    for (uint32_t back = RECENT_MISSES; only_reads && back > 0; back--) {
+        const struct recent_miss *miss = &policy->recent[(policy->misses - back) % RECENT_MISSES];
+        const struct descriptor *descriptor = bufmgr_descriptor(self, miss->buffer);
+
+        if (miss->tag && AO_load(&descriptor->tag) == miss->tag &&
+            !(AO_load(&descriptor->state) & (BUFFER_DIRTY | BUFFER_IO)) &&
+            !hands_is_protected(self, miss->buffer) && policy_is_idle(self, miss->buffer) &&
+            !history_is_awaited(history_load(&descriptor->usage), hands_time(self)) &&
+            !bufmgr_is_pinned(self, miss->buffer))
+            return miss->buffer;
+    }
+    return NO_BUFFER;
+}
+
 /* ---- Coming and going ---- */
 
 static uint32_t

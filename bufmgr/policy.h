@@ -35,6 +35,7 @@ struct policy {
     buffer_id weakest[2];   /* + 1: of the protected pages that it has sampled */
     uint32_t in_sequence;   /* misses in a row that were each of a new page, which followed an earlier one */
     uint32_t writing_until; /* a turnover after it last met a dirty victim; or 0 */
+    uint64_t commits;       /* its count, when it last found only dirty victims */
     /* Moving averages, in 65536ths. */
     uint32_t demoted_share;   /* of its victims */
     uint32_t reused_share;    /* of the new pages that its hand came to */
@@ -59,6 +60,12 @@ buffer_id policy_demote_one(struct bufmgr *self);
 /* Have its last misses all been of new pages, in sequence? */
 bool policy_is_scanning(const struct bufmgr *self);
 void policy_note_dirty_victim(struct bufmgr *self);
+/*
+ * The hand has found only dirty victims. Those who dirty pages wait for them to be written. A backend that
+ * only reads gives up a clean page that it brought in lately, and has not hit. This returns that, or
+ * NO_BUFFER.
+ */
+buffer_id policy_own_victim(struct bufmgr *self);
 /*
  * We have taken the buffer from that page, which is 0 if there is none worth remembering. In both of these,
  * `ghost` is that of the page's bucket, whose lock we hold.

@@ -1,4 +1,5 @@
 /* test_eviction.c - when pages are evicted, and what the bulk rings leave alone. */
+#include "tests/support/deaths.h"
 #include "tests/support/reader.h"
 
 enum {
@@ -109,6 +110,29 @@ START_TEST(a_ring_gives_up_a_page_that_somebody_pins_or_uses)
 }
 END_TEST
 
+START_TEST(a_reader_does_not_wait_for_the_writing_of_anothers_pages)
+{
+    table_pool_start(BLOCKS, SMALL_POOL("shared_buffers=1024"));
+    me = reader_attach();
+
+    uint64_t waits = reader_stat(me, "own_io_waits");
+    struct reader writer = reader_attach();
+    pp_file *other;
+
+    assert_ok(pp_open(writer.backend, "other", PP_CREATE, &other));
+    assert_ok(pp_extend(other, 1024, &(pp_block){0}));
+    reader_pause_workers(me, true);
+    for (pp_block block = 0; block < 1023; block++)
+        assert_ok(word_commit(writer.backend, other, block, 1));
+    for (pp_block block = 0; block < BLOCKS; block += 3)
+        reader_read(me, block, 1);
+    ck_assert_uint_eq(reader_stat(me, "own_io_waits"), waits);
+    reader_pause_workers(me, false);
+    pp_detach(writer.backend);
+    tear_down();
+}
+END_TEST
+
 Suite *
 test_suite(void)
 {
@@ -123,5 +147,6 @@ test_suite(void)
     tcase_add_test(tcase, a_bulk_scan_of_a_full_pool_takes_only_its_ring);
     tcase_add_test(tcase, a_bulk_scan_does_not_make_cached_pages_hot);
     tcase_add_test(tcase, a_ring_gives_up_a_page_that_somebody_pins_or_uses);
+    tcase_add_test(test_case(suite, "dirty"), a_reader_does_not_wait_for_the_writing_of_anothers_pages);
     return suite;
 }
