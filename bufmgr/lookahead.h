@@ -18,7 +18,7 @@ static inline void
 lookahead_account(struct bufmgr *self, int32_t change)
 {
     self->lookahead_pins += (uint32_t) change;
-    if (self->lookahead_pins == 0)
+    if (self->lookahead_pins == 0 && word_load(&self->quotas[self->member->slot]))
         word_store(&self->quotas[self->member->slot], 0);
 }
 

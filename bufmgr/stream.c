@@ -268,7 +268,8 @@ start_head(struct pp_stream *stream)
 {
     uint32_t run = (uint32_t) min_u64(run_length(stream), stream->distance);
     uint32_t forwarded = stream->read.npinned;
-    uint32_t room = (uint32_t) max_u64(forwarded, 1) + lookahead_allowance(stream->bufmgr, forwarded, run);
+    uint32_t room = (uint32_t) max_u64(forwarded, 1) +
+                    (stream->distance > 1 ? lookahead_allowance(stream->bufmgr, forwarded, run) : 0);
     bool more_to_start =
         room > run && stream->distance > 1 && !(stream->ended && stream->pinned + run == stream->named);
 

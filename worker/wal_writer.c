@@ -47,6 +47,23 @@ backlog_of(const struct wal_state *state)
     return word_load(&state->reserved) - word_load(&state->reserved_at_seal);
 }
 
+/* Many backends that each log a little can wait for one large frame. No frame is being written. */
+static bool
+any_ring_is_filling(const struct wal *self)
+{
+    uint32_t enough = self->ring_bytes / RING_SHARE_TO_SEAL;
+    AO_t parity = word_load(&self->state->durable) & 1;
+
+    if (backlog_of(self->state) < enough)
+        return false;
+    for (uint32_t slot = 0; slot < word_load(&self->member->roster->slots_used); slot++)
+        if (commit_head(word_load(&self->slots[slot].commits)) -
+                (uint32_t) word_load(&self->slots[slot].tails[parity]) >=
+            enough)
+            return true;
+    return false;
+}
+
 static bool
 is_due(const struct wal *self, const struct schedule *schedule, uint64_t now)
 {
@@ -57,8 +74,8 @@ is_due(const struct wal *self, const struct schedule *schedule, uint64_t now)
     /* Sealing gives back what was reserved and not used. */
     if (frame_is_unfinished(state) || is_awaited(state) || (backlog_of(state) > 0 && room_is_wanted(self)))
         return true;
-    return has_commits(state) && (now >= schedule->empty_at + longest_delay(self) ||
-                                  backlog_of(state) >= self->ring_bytes / RING_SHARE_TO_SEAL);
+    return has_commits(state) &&
+           (now >= schedule->empty_at + longest_delay(self) || any_ring_is_filling(self));
 }
 
 /* Nothing is lost while the rings hold the frame. But a stop must not wait for space that may never come. */
