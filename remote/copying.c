@@ -194,7 +194,7 @@ copying_serve_images(struct publisher *self)
         status = serve_round(self);
     if (!self->is_making_base)
         self->packer.sent.count = 0;
-    return status < 0 ? status : translate_moment(self, clock_since_1970());
+    return status < 0 ? status : translate_moment(self);
 }
 
 /* ---- Bases ---- */

@@ -38,6 +38,7 @@ list_files(struct publisher *self)
     int status = 0;
 
     self->epoch = word_load(&self->wal->state->durable);
+    self->epoch_ns = clock_since_1970();
     self->has_tail = !word_load(&self->wal->state->closed);
     if (self->has_tail && (status = wal_tail_begin(&self->tail, self->wal, self->dir_fd)) == 0)
         self->epoch = self->tail.reader.epoch - 1;

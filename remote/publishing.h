@@ -78,6 +78,7 @@ struct publisher {
     bool is_flowing; /* the manifest is level with the roll, so records go out */
 
     uint64_t epoch;          /* of the last frame read */
+    uint64_t epoch_ns;       /* when that was sealed; or when the files were listed, if that was later */
     uint64_t awaited_images; /* no moment can be declared while there are any */
     bool owes_moment;
 
@@ -120,7 +121,7 @@ int translate_file(struct publisher *self, struct rolled_file *source);
 int translate_image(struct publisher *self, uint64_t id, const struct bucket_image *image,
                     const struct bucket_uses *uses);
 /* Declares a moment, if one is owed and can be. */
-int translate_moment(struct publisher *self, uint64_t time_ns);
+int translate_moment(struct publisher *self);
 /* One of its names. */
 const char *translate_path_of(const struct publisher *self, const struct manifest_file *file);
 

@@ -144,13 +144,14 @@ say_name(struct publisher *self, enum bucket_kind kind, uint64_t id, const char 
 }
 
 int
-translate_moment(struct publisher *self, uint64_t time_ns)
+translate_moment(struct publisher *self)
 {
     if (!self->owes_moment || self->awaited_images > 0)
         return 0;
-    return say(
-        self, (struct bucket_record){BUCKET_MOMENT, 0, max_u64(time_ns, self->manifest.time_ns), self->epoch},
-        NULL);
+    return say(self,
+               (struct bucket_record){BUCKET_MOMENT, 0, max_u64(self->epoch_ns, self->manifest.time_ns),
+                                      self->epoch},
+               NULL);
 }
 
 int
@@ -332,6 +333,7 @@ translate_frame(struct publisher *self, struct wal_frame *frame)
     int status;
 
     self->epoch = frame->epoch;
+    self->epoch_ns = max_u64(self->epoch_ns, frame->time_ns);
     while ((status = wal_next_record(&frame->records, &entry)) > 0 &&
            (status = roll_apply(self->roll, frame->epoch, &entry, &changed)) == 0 &&
            (!self->is_flowing || (status = follow_record(self, &entry, changed)) == 0))
@@ -339,7 +341,7 @@ translate_frame(struct publisher *self, struct wal_frame *frame)
     if (status < 0 || !self->is_flowing)
         return status;
     self->owes_moment = true;
-    return translate_moment(self, frame->time_ns);
+    return translate_moment(self);
 }
 
 /* ---- The beginning of a session ---- */
@@ -401,5 +403,5 @@ translate_begin(struct publisher *self)
     }
     self->is_flowing = true;
     self->owes_moment |= self->epoch != self->bucket.head.mark || self->bucket.head.time_ns == 0;
-    return status < 0 ? status : translate_moment(self, clock_since_1970());
+    return status < 0 ? status : translate_moment(self);
 }

@@ -7,6 +7,8 @@ FUZZ_SECONDS ?= 5
 FUZZ_NAMES ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_CFLAGS = -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 FUZZ_OPTIONS_settings = -max_len=4096
+FUZZ_OPTIONS_bucket = -max_len=16384
+FUZZ_SEEDS_bucket = tests/data/bucket-v1
 FUZZ_OPTIONS_wal_log = -max_len=16384
 FUZZ_OPTIONS_wal_checkpoint = -max_len=8192
 

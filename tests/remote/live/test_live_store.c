@@ -1,10 +1,11 @@
 /* test_live_store.c - requests to a real store, which `make check-remote` starts. */
 #include "remote/store.h"
-#include "tests/support/harness.h"
+#include "tests/support/program.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -111,6 +112,39 @@ START_TEST(a_wrong_bucket_secret_or_key_is_named)
 }
 END_TEST
 
+START_TEST(https_is_verified)
+{
+    struct store_request request = REQUEST(.key = "key", .length = 4096);
+    char endpoint[64] = "https://";
+    char said[256] = "";
+
+    program_exits(0, "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+                  "-nodes", "-keyout", "server.key", "-out", "server.pem", "-subj", "/CN=test", "-addext",
+                  "subjectAltName=IP:127.0.0.1");
+    ck_assert_int_eq(mkdir("bucket", 0700), 0);
+    write_text("bucket/key", "value");
+
+    struct running_command server =
+        program_start((const char *const[]){"openssl", "s_server", "-WWW", "-accept", "127.0.0.1:0", "-key",
+                                            "server.key", "-cert", "server.pem", NULL},
+                      true);
+
+    while (pread(server.out_fd, said, sizeof said - 1, 0) >= 0 && !strstr(said, "ACCEPT "))
+        test_pause();
+    ck_assert_int_eq(sscanf(strstr(said, "ACCEPT "), "ACCEPT %40s", endpoint + strlen(endpoint)), 1);
+    assert_ok(store_open("s3://bucket", endpoint, NULL, &store));
+    assert_fails(store_do(store, &request), EKEYREJECTED, "AWS_CA_BUNDLE");
+    store_close(store);
+
+    setenv("AWS_CA_BUNDLE", "server.pem", true);
+    assert_ok(store_open("s3://bucket", endpoint, NULL, &store));
+    assert_ok(store_do(store, &request));
+    ck_assert_mem_eq(request.into, "value", 5);
+    free(request.into);
+    child_kill(server.pid);
+}
+END_TEST
+
 Suite *
 test_suite(void)
 {
@@ -121,5 +155,6 @@ test_suite(void)
     tcase_add_test(tcase, the_probe_passes_and_leaves_nothing);
     tcase_add_test(tcase, a_listing_goes_on_past_its_first_page);
     tcase_add_test(tcase, a_wrong_bucket_secret_or_key_is_named);
+    tcase_add_test(tcase, https_is_verified);
     return suite;
 }
