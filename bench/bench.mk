@@ -1,5 +1,6 @@
 ## bench: the benchmark; docs/performance.md describes its variables
 ## bench-sqlite: only its rows for the SQLite VFS
+## bench-remote: its rows for an object store, on a MinIO that it starts
 ## bench-smoke: run the benchmark at a tiny size
 ## bench-docs: publish the last run in docs/ and the README
 ## bench-clean: remove the benchmark's data
@@ -11,6 +12,7 @@ BENCH_DATA ?= /var/tmp/pinpool-bench-$(shell id -u)
 BENCH = $(BUILD)/bench
 BENCH_TRIAL = $(call objects,bench/trial/*.c)
 bench_part = $(patsubst %,$(BENCH)/contestants/%.o,$(1))
+BENCH_DELAY = $(call bench_part,delay) $(BUILD)/tests/remote/proxy.o
 
 # The peers are looked for only when they are wanted.
 ifneq ($(filter bench bench-sqlite bench-build bench-smoke,$(MAKECMDGOALS)),)
@@ -33,14 +35,18 @@ $(BENCH)/bench: $(call objects,bench/driver/*.c) $(BENCH_TRIAL)
 # RUNPATH, unlike RPATH, gives way to LD_LIBRARY_PATH, by which the driver picks BASE's library.
 $(BENCH)/contestants/pinpool: $(call objects,bench/contestants/pinpool*.c contrib/postgres/*.c) $(call bench_part,calls)
 $(BENCH)/contestants/logged: $(call bench_part,logged store_pool transfers) | $(BUILD)/pinpool
+$(BENCH)/contestants/remote: $(call bench_part,remote pinpool_pages store_pool transfers) $(BENCH_DELAY) | $(BUILD)/pinpool
 $(addprefix $(BENCH)/contestants/,events python warm): %: %.o
 $(addprefix $(BENCH)/contestants/,sqlite vfs): %: %.o $(call bench_part,sqlite_common store_pool transfers) | $(SQLITE_EXTENSION)
 $(addprefix $(BENCH)/contestants/,sqlite vfs): private BENCH_LIBS = $(SQLITE_LIBS)
-$(addprefix $(BENCH)/contestants/,pinpool events python warm logged sqlite vfs): $(call bench_part,pool_settings) $(BENCH_TRIAL) $(BUILD)/libpinpool.so
+$(addprefix $(BENCH)/contestants/,pinpool events python warm logged remote sqlite vfs): $(call bench_part,pool_settings) $(BENCH_TRIAL) $(BUILD)/libpinpool.so
 	$(LINK) $(filter %.o,$^) -L$(BUILD) -lpinpool -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../..' $(BENCH_LIBS) -lm -o $@
 
 $(BENCH)/contestants/internals: $(call objects,bench/contestants/internals*.c) \
 		$(call bench_part,pool_settings) $(BENCH_TRIAL) $(INTERNAL)
+	$(LINK) $^ $(LIBRARY_LIBS) -lm -o $@
+
+$(BENCH)/contestants/gets: %: %.o $(BENCH_DELAY) $(BENCH_TRIAL) $(INTERNAL)
 	$(LINK) $^ $(LIBRARY_LIBS) -lm -o $@
 
 $(BENCH)/contestants/bdb: BENCH_LIBS = -ldb
@@ -69,16 +75,25 @@ $(BENCH)/base/%/build/libpinpool.so:
 BENCH_COMMAND = $(BENCH)/bench --pg-config='$(PG_CONFIG)' --extension='$(BENCH_EXTENSION)' \
 	--base='$(abspath $(BENCH_BASE))' --commit='$(shell git describe --always --dirty 2>/dev/null)'
 
-.PHONY: bench bench-sqlite bench-build bench-smoke bench-docs bench-clean
+.PHONY: bench bench-sqlite bench-remote bench-build bench-smoke bench-docs bench-clean
 
 bench-build: $(BENCH)/bench $(BENCH_EXTENSION) $(addsuffix /libpinpool.so,$(BENCH_BASE)) \
-	$(addprefix $(BENCH)/contestants/,pinpool events warm internals logged kernel disk fio postgres $(BENCH_STORES))
+	$(addprefix $(BENCH)/contestants/,pinpool events warm internals logged remote gets kernel disk fio postgres $(BENCH_STORES))
 
+bench bench-sqlite: bench-build
 bench-sqlite: ROWS = vfs,sqlite*
 
+# A trial has to span several of remote_interval.
+bench-remote: $(BENCH)/bench $(addprefix $(BENCH)/contestants/,logged remote gets)
+bench-remote: ROWS = remote
+bench-remote: TRIAL_MS = 3000
+bench-remote: BENCH_BUCKET = s3://pinpool
+bench-remote: WITH_STORE = STORE_TOOLS=$(abspath build/minio) tests/remote/with-store.sh
+
 # Against BASE, the peers run only if they are asked for.
-bench bench-sqlite: bench-build
-	$(WRAP) $(BENCH_COMMAND) --data='$(BENCH_DATA)' --output=$(BENCH) --rows='$(ROWS)' \
+bench bench-sqlite bench-remote:
+	$(WITH_STORE) $(WRAP) $(BENCH_COMMAND) --bucket='$(BENCH_BUCKET)' --data='$(BENCH_DATA)' \
+		--output=$(BENCH) --rows='$(ROWS)' \
 		--peers='$(or $(PEERS),$(if $(BASE),none))' --rounds='$(ROUNDS)' --trial-ms='$(TRIAL_MS)' \
 		--shrink='$(SHRINK)' --settings='$(SETTINGS)'
 

@@ -20,13 +20,14 @@ _Static_assert(sizeof(struct account) == BTREE_RECORD_BYTES, "a record is an acc
 
 static pp_backend *backend;
 static struct btree tree;
-static bool is_durable;
+static bool is_durable, publishes;
 
 static void
 open_tree(const struct trial *trial, unsigned index)
 {
     (void) index;
     is_durable = trial->job.durable;
+    publishes = *trial->bucket != '\0';
     require(pp_attach(store_path(trial, ""), &backend));
     require(btree_open(backend, TREE_FILE, PP_CREATE, &tree));
 }
@@ -47,6 +48,8 @@ load(uint32_t count)
         require(pp_commit(backend));
     }
     require(pp_checkpoint(backend));
+    if (publishes)
+        require(pp_await(backend, PP_LATEST, PP_REMOTE));
 }
 
 static int

@@ -3,6 +3,10 @@
 
 #include "bench/contestants/pool_settings.h"
 
+enum {
+    MOST_LAG_MS = 2000 /* twice remote_interval */
+};
+
 void
 store_pool_run(struct trial *trial, pp_main_fn *fn)
 {
@@ -26,6 +30,8 @@ store_pool_transfer(struct trial *trial, pp_backend *backend, const struct store
 {
     uint64_t timed = transfers_run(trial, store);
 
+    if (*trial->bucket != '\0' && store_pool_stat(backend, "remote_lag_ms") > MOST_LAG_MS)
+        trial_fail("publishing has not kept up with the transfers");
     require(pp_checkpoint(backend));
 
     uint64_t commits = store_pool_stat(backend, "wal_commits");

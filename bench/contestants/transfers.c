@@ -61,11 +61,7 @@ transfers_load(const struct trial *trial, const struct store *store)
     store->close();
 
     /* Or the first syncs would pay for the load, and for the removal of the last trial's files. */
-    int fd = file_open(trial->data_dir, O_RDONLY);
-
-    if (syncfs(fd) != 0)
-        trial_fail("cannot sync %s: %s", trial->data_dir, strerror(errno));
-    close(fd);
+    file_system_sync(trial->data_dir);
 }
 
 void

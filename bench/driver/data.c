@@ -12,22 +12,6 @@
 #include <unistd.h>
 
 static void
-make_pages_file(const struct arena *arena, const char *path)
-{
-    uint32_t page[PAGE_BYTES / sizeof(uint32_t)] = {0};
-    char draft[PATH_MAX];
-    int fd = file_open(FORMAT(draft, "%s.new", path), O_WRONLY | O_CREAT | O_TRUNC);
-
-    for (uint32_t block = 0; block < arena->file_pages; block++) {
-        page_fill(page, block);
-        if (write(fd, page, sizeof page) != sizeof page)
-            trial_fail("cannot write %s: is the disk full?", draft);
-    }
-    if (fsync(fd) != 0 || close(fd) != 0 || rename(draft, path) != 0)
-        trial_fail("cannot finish %s: %s", path, strerror(errno));
-}
-
-static void
 make_table(const struct arena *arena, const struct job *job)
 {
     struct trial trial = arena->blank;
@@ -97,9 +81,9 @@ data_prepare(const struct arena *arena, bool for_postgres, struct trial *trial)
         make_records_file(trial);
         return;
     }
-    if (work_is_logged(job->work) || job->work == WORK_SQL)
+    if (work_is_logged(job->work) || job->work == WORK_SQL || job->is_remote)
         empty_store(trial);
-    if (job->work == WORK_TRANSFER || job->work == WORK_SQL)
+    if (job->work == WORK_TRANSFER || job->work == WORK_SQL || job->is_remote)
         return;
     FORMAT(path, "%s/%s", is_table ? trial->postgres_dir : trial->data_dir, table_name(job->table));
 
@@ -110,7 +94,7 @@ data_prepare(const struct arena *arena, bool for_postgres, struct trial *trial)
         if (is_table)
             make_table(arena, job);
         else
-            make_pages_file(arena, path);
+            pages_file_make(path, arena->file_pages);
     }
     if (is_table)
         name_table_file(path, trial);

@@ -43,6 +43,8 @@ obstacle(const struct arena *arena, const struct job *job, unsigned who, const c
     unsigned major = arena->blank.postgres_major;
     char path[PATH_MAX];
 
+    if (job->is_remote && *arena->options->bucket == '\0')
+        return "it needs the store that `make bench-remote` starts";
     if ((who & POSTGRES) != 0 && major < POSTGRES_PEER_MAJOR)
         return "PG_CONFIG names no server of version 18 or later";
     if ((who & POSTGRES) != 0 && job->table == TABLE_PAGES && *arena->options->extension == '\0')
@@ -82,9 +84,32 @@ program_for(const struct job *job, int index)
         return "warm";
     if (work_is_logged(job->work))
         return job->in_sqlite ? "sqlite" : "logged";
+    if (job->is_remote)
+        return "remote";
     if (job->work == WORK_ASYNC)
         return "events";
     return work_needs_internals(job->work) ? "internals" : contestants[index].program;
+}
+
+/* A writer gets a prefix of its own. Readers of the same pages share one. */
+static void
+name_bucket(const struct options *options, unsigned who, struct trial *trial)
+{
+    static unsigned prefixes;
+    static unsigned prefix_of_pages;
+    static uint32_t published_pages;
+
+    if (!trial->job.is_remote || who == NOT_PUBLISHING)
+        return;
+
+    bool writes = who == THE_WRITER || trial->job.work == WORK_TRANSFER;
+
+    trial->is_published = !writes && trial->job.pages == published_pages;
+    if (!writes && !trial->is_published) {
+        published_pages = trial->job.pages;
+        prefix_of_pages = ++prefixes;
+    }
+    FORMAT(trial->bucket, "%s/%u", options->bucket, writes ? ++prefixes : prefix_of_pages);
 }
 
 static void
@@ -97,6 +122,7 @@ run_trial(const struct arena *arena, const struct row *row, int index, unsigned 
     *trial = arena->blank;
     trial->job = job_for(row, who, options->shrink);
     trial->seed = round + 1;
+    name_bucket(options, who, trial);
     FORMAT(trial->variant, "%s", contestants[index].variant);
 
     const char *reason = obstacle(arena, &trial->job, who, program);

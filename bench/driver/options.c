@@ -82,7 +82,7 @@ check_patterns(const char *patterns, bool (*is_known)(const char *pattern), cons
 struct options
 options_parse(int argc, char **argv)
 {
-    struct options options = {"*", "*", "", "", ".", "pg_config", "", "", "", "", 0, 250, 1};
+    struct options options = {"*", "*", "", "", ".", "pg_config", "", "", "", "", "", 0, 250, 1};
     const struct {
         const char *name;
         const char **text;
@@ -99,6 +99,7 @@ options_parse(int argc, char **argv)
         {"base", .text = &options.base_dir},
         {"commit", .text = &options.commit},
         {"publish", .text = &options.docs_dir},
+        {"bucket", .text = &options.bucket},
         {"rounds", NULL, &options.rounds, MAX_ROUNDS},
         {"trial-ms", NULL, &options.trial_ms, 60000},
         {"shrink", NULL, &options.shrink, 64},
@@ -129,6 +130,8 @@ options_parse(int argc, char **argv)
 bool
 options_want_row(const struct options *options, const struct row *row)
 {
+    if (row->job.is_remote && *options->bucket == '\0' && strcmp(options->rows, "*") == 0)
+        return false;
     return matches(options->rows, row->name, row->group);
 }
 
@@ -137,7 +140,7 @@ options_contestants(const struct options *options, const struct row *row)
 {
     unsigned wanted = PINPOOL_PAIR | PINPOOL_PINNING | peers_matching(options->peers);
     /* The command and the SQLite extension have this version's library inside them. */
-    bool needs_this_build = work_needs_internals(row->job.work) || row->job.in_sqlite ||
+    bool needs_this_build = work_needs_internals(row->job.work) || row->job.in_sqlite || row->job.is_remote ||
                             row->job.work == WORK_SQL || row->job.work == WORK_REPLAY;
     bool has_base = *options->base_dir != '\0' && !needs_this_build;
 

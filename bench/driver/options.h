@@ -15,6 +15,7 @@ struct options {
     const char *base_dir;  /* holds another libpinpool; "" for none */
     const char *commit;
     const char *docs_dir; /* not "": publish the last results there, and measure nothing */
+    const char *bucket;   /* an empty one in the store of AWS_ENDPOINT_URL, as "s3://name"; or "" */
     unsigned rounds;      /* 0: each row's default */
     unsigned trial_ms;
     unsigned shrink; /* divides every size */

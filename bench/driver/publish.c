@@ -34,27 +34,32 @@ static bool
 has_every_row(const json_t *run)
 {
     for (const struct row *row = rows; row < rows + row_count; row++)
-        if (results_row(run, row) == NULL)
+        if (results_row(run, row) == NULL && !row->job.is_remote)
             return false;
     return true;
 }
 
-/* A whole run replaces what was there. */
+/* A whole run replaces what was there, but for the rows that need a store, which have a run of their own. */
 static json_t *
 merge(json_t *run, const char *path)
 {
-    json_t *merged = !has_every_row(run) && access(path, F_OK) == 0 ? results_load(path) : json_copy(run);
+    json_t *old = access(path, F_OK) == 0 ? results_load(path) : json_copy(run);
+    json_t *merged = has_every_row(run) ? json_deep_copy(run) : json_incref(old);
+    bool is_same_machine = json_equal(json_object_get(old, "machine"), json_object_get(run, "machine"));
 
-    if (!json_equal(json_object_get(merged, "machine"), json_object_get(run, "machine")))
+    if (!is_same_machine && merged == old)
         trial_fail("%s is from another machine: run every row to replace it", path);
     for (const struct row *row = rows; row < rows + row_count; row++) {
         json_t *result = results_row(run, row);
 
-        if (result != NULL) {
+        if (result != NULL)
             check_row(row, result);
+        else if (row->job.is_remote && is_same_machine)
+            result = results_row(old, row);
+        if (result != NULL)
             json_object_set(json_object_get(merged, "rows"), row->name, result);
-        }
     }
+    json_decref(old);
     return merged;
 }
 

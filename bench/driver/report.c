@@ -90,14 +90,26 @@ add_goal(struct sheet *sheet, const struct row *row, const struct goal *goal)
 }
 
 static void
-write_ratios(struct sheet *sheet)
+add_goals(struct sheet *sheet, bool of_remote_rows)
 {
     add_heading(sheet, GOAL_HEADING "|target");
     for (const struct row *row = rows; row < rows + row_count; row++)
         for (const struct goal *goal = row->goals; goal < row->goals + MAX_GOALS; goal++)
             if (goal->against != 0 && goal->against != PINPOOL_PINNING &&
-                results_row(sheet->results, row) != NULL)
+                row->job.is_remote == of_remote_rows && results_row(sheet->results, row) != NULL)
                 add_goal(sheet, row, goal);
+}
+
+static void
+write_ratios(struct sheet *sheet)
+{
+    add_goals(sheet, false);
+}
+
+static void
+write_remote(struct sheet *sheet)
+{
+    add_goals(sheet, true);
 }
 
 static void
@@ -126,8 +138,8 @@ write_contestants(struct sheet *sheet)
         const json_t *result = results_row(sheet->results, row);
 
         if (result == NULL || (row->others & PEERS) == 0 || row->job.work == WORK_PROBE ||
-            row->job.work == WORK_SQL || row->job.work == WORK_WARM || work_is_logged(row->job.work) ||
-            work_is_calls(row->job.work))
+            row->job.is_remote || row->job.work == WORK_SQL || row->job.work == WORK_WARM ||
+            work_is_logged(row->job.work) || work_is_calls(row->job.work))
             continue;
         add_row_name(sheet, row);
         for (size_t i = 0; i < COUNT_OF(columns); i++)
@@ -145,7 +157,7 @@ write_transfers(struct sheet *sheet)
     for (const struct row *row = rows; row < rows + row_count; row++) {
         const json_t *result = results_row(sheet->results, row);
 
-        if (result == NULL || row->job.work != WORK_TRANSFER)
+        if (result == NULL || row->job.work != WORK_TRANSFER || row->job.is_remote)
             continue;
         add_row_name(sheet, row);
         for (size_t i = 0; i < COUNT_OF(columns); i++)
@@ -363,19 +375,13 @@ static const struct {
     const char *name;
     void (*write)(struct sheet *sheet);
 } sections[] = {
-    {"ratios", write_ratios},
-    {"contestants", write_contestants},
-    {"beside", write_beside},
-    {"transfers", write_transfers},
-    {"scaling", write_scaling},
-    {"memory", write_memory},
-    {"recovery", write_recovery},
-    {"probe", write_probe},
-    {"forwarding", write_forwarding},
-    {"slots", write_slots},
-    {"base", write_base},
-    {"setup", write_setup},
-    {"headlines", write_headlines},
+    {"ratios", write_ratios}, {"contestants", write_contestants},
+    {"beside", write_beside}, {"transfers", write_transfers},
+    {"remote", write_remote}, {"scaling", write_scaling},
+    {"memory", write_memory}, {"recovery", write_recovery},
+    {"probe", write_probe},   {"forwarding", write_forwarding},
+    {"slots", write_slots},   {"base", write_base},
+    {"setup", write_setup},   {"headlines", write_headlines},
 };
 
 bool

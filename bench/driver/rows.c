@@ -23,6 +23,10 @@ const struct contestant contestants[CONTESTANT_COUNT] = {
     {"syscalls", "system calls", "kernel", "syscalls"},
     {"vfs-default", "default VFS", "vfs", "default"},
     {"vfs-mmap", "`mmap_size`", "vfs", "mmap"},
+    {"gets", "plain GETs", "gets", ""},
+    {"gets-saved", "plain GETs, saved", "gets", "saved"},
+    {"writer", "the writer", "remote", "writer"},
+    {"unpublished", "not publishing", "logged", ""},
 };
 
 /* PostgreSQL's io_method matters only to reads from the file. A row that times none runs its default. */
@@ -44,6 +48,7 @@ enum {
 #define TRANSFERS(count) WORK_TRANSFER, ACCOUNTS, .processes = (count)
 #define LOOKUPS(which) WORK_SQL, which, .rows = 800000, .pool_pages = 128 * MB_PAGES
 #define CHORE(which) WORK_SQL, which, .rows = 80000, .pool_pages = 128 * MB_PAGES
+#define PUBLISHED(ms) SIZES(128, 1024), .is_remote = true, .added_ms = (ms)
 
 /* clang-format off */
 const struct row rows[] = {
@@ -170,6 +175,25 @@ const struct row rows[] = {
     {"warm-direct", "restart", "the same, direct",
      {WORK_WARM, LARGE, .warmth = WARMTH_COLD, .direct = true}, DISK,
      .goals = {{.against = DISK, .target = 0.8}}, .is_slow = true},
+
+    {"remote-stream", "remote", "a follower's cold stream over 1GB",
+     {WORK_FETCH, PUBLISHED(0)}, GETS, .goals = {{.against = GETS, .target = 0.7}}},
+    {"remote-stream-20ms", "remote", "the same stream, 20 ms added",
+     {WORK_FETCH, PUBLISHED(20)}, GETS, .goals = {{.against = GETS, .target = 0.7}}},
+    {"remote-restore", "remote", "`pinpool restore` of 1GB",
+     {WORK_RESTORE, PUBLISHED(0)}, GETS | GETS_SAVED,
+     .goals = {{.against = GETS, .target = 0.7}, {.against = GETS_SAVED}}},
+    {"remote-restore-20ms", "remote", "the same restore, 20 ms added",
+     {WORK_RESTORE, PUBLISHED(20)}, GETS | GETS_SAVED,
+     .goals = {{.against = GETS, .target = 0.7}, {.against = GETS_SAVED}}},
+    {"remote-hit", "remote", "a follower's hit, 8MB of pages",
+     {WORK_READ, SMALL, .is_remote = true}, THE_WRITER, .goals = {{.against = THE_WRITER, .target = 0.95}}},
+    {"remote-durable", "remote", "publishing durable transfers, 1 process",
+     {TRANSFERS(1), .durable = true, .is_remote = true}, NOT_PUBLISHING,
+     .goals = {{.against = NOT_PUBLISHING, .target = 0.9}}},
+    {"remote-durable-x16", "remote", "publishing durable transfers, 16 processes",
+     {TRANSFERS(16), .durable = true, .is_remote = true}, NOT_PUBLISHING,
+     .goals = {{.against = NOT_PUBLISHING, .target = 0.9}}},
 
     {"scale-128mb", "scaling", "128MB", {WORK_LIFE, SIZES(128, 8)}, .is_slow = true},
     {"scale-1280mb", "scaling", "1.25GB", {WORK_LIFE, SIZES(1280, 80)}, .is_slow = true},

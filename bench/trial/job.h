@@ -34,6 +34,8 @@ enum work {
     WORK_SQL,                /* SQLite without the log: see enum sql */
     WORK_PYTHON,             /* copy a page into a bytes object: see contestants/python.py */
     WORK_WARM,               /* read back the pages that the last pool held */
+    WORK_FETCH,              /* one pass over a file that is only in the object store */
+    WORK_RESTORE,            /* the same, into a plain file */
     WORK_PREPARE             /* PostgreSQL only: make the table */
 };
 
@@ -95,10 +97,13 @@ struct job {
     uint32_t processes;     /* 0 in the list of rows means 1 */
     uint32_t combine_pages; /* io_combine_limit; 0: the default */
     uint32_t ranges;        /* WORK_COUNT reads so many block ranges, a quarter of the table; 0: all of it */
+    uint32_t added_ms;      /* to each request to the object store */
     bool sequential;        /* otherwise uniformly random */
     bool bulk;
     bool direct;
     bool durable;      /* each transfer waits for the disk */
+    bool is_remote;    /* it needs an object store */
+    bool follows;      /* pinpool: follow=on */
     bool in_sqlite;    /* pinpool: SQLite with logged=1, not the example's tree */
     bool attached;     /* pinpool: pp_attach, not a forked backend */
     bool pinning_slot; /* pinpool: HEAP_SLOT_PINS */

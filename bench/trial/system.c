@@ -1,7 +1,7 @@
 /* system.c - the clock, text, files and processes. */
 #include "bench/trial/system.h"
 
-#include "bench/trial/trial.h"
+#include "bench/trial/work.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -65,6 +65,32 @@ file_open(const char *path, int flags)
     if (fd < 0)
         trial_fail("cannot open %s: %s", path, strerror(errno));
     return fd;
+}
+
+void
+file_system_sync(const char *path)
+{
+    int fd = file_open(path, O_RDONLY);
+
+    if (syncfs(fd) != 0)
+        trial_fail("cannot sync %s: %s", path, strerror(errno));
+    close(fd);
+}
+
+void
+pages_file_make(const char *path, uint32_t count)
+{
+    uint32_t page[PAGE_BYTES / sizeof(uint32_t)] = {0};
+    char draft[PATH_MAX];
+    int fd = file_open(FORMAT(draft, "%s.new", path), O_WRONLY | O_CREAT | O_TRUNC);
+
+    for (uint32_t block = 0; block < count; block++) {
+        page_fill(page, block);
+        if (write(fd, page, sizeof page) != sizeof page)
+            trial_fail("cannot write %s: is the disk full?", draft);
+    }
+    if (fsync(fd) != 0 || close(fd) != 0 || rename(draft, path) != 0)
+        trial_fail("cannot finish %s: %s", path, strerror(errno));
 }
 
 /* Reads only what is missing, so that a file that is cached already costs almost nothing. */

@@ -17,6 +17,9 @@ char *format_into(char *to, size_t to_bytes, const char *format, ...) __attribut
 double quantile(double *values, size_t count, double fraction);
 
 int file_open(const char *path, int flags);
+void file_system_sync(const char *path);
+/* As work.h lays them out. The name appears only once they are all there. */
+void pages_file_make(const char *path, uint32_t count);
 
 /* Both act on the first `bytes` of a file, which go on in PATH.1, PATH.2, ... if it has segments. */
 void os_cache_fill(const char *path, uint64_t bytes);

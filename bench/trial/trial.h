@@ -48,9 +48,11 @@ struct trial {
     char build_dir[PATH_MAX];     /* has the command and the SQLite extension */
     char data_dir[PATH_MAX];
     char file[PATH_MAX];         /* pinpool's and the plain peers' data, relative to data_dir */
+    char bucket[PATH_MAX];       /* the `remote` setting, or empty */
     char postgres_dir[PATH_MAX]; /* the clusters, the extension, and a link to each finished table */
     char postgres_bin[PATH_MAX];
     unsigned postgres_major;
+    bool is_published; /* an earlier trial has put the pages in `bucket` */
 
     /* From the contestant. Each process writes its own lap, and one at a time writes the figures. */
     atomic_uint arrivals;
