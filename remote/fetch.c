@@ -14,6 +14,7 @@ enum {
     LARGEST_RANGE_BYTES = 4 << 20,
     RANGES_AHEAD = 16,
     LEAD_FOR_LENGTH = 4, /* bounds what is fetched in vain when a run ends */
+    LONG_RUN_BYTES = 16 << 20,
     SLOW_RANGE_MS = 2000,
     UNUSED_MS = 5000
 };
@@ -23,6 +24,7 @@ struct range {
     struct store_request request; /* first */
     struct bucket_ref first;
     bool is_node, has_ended;
+    bool may_pass_disk; /* it is of a long run, which the disk must not slow down */
     size_t unread_bytes;
     uint64_t used_at;
     struct range *next;
@@ -112,6 +114,7 @@ fetch_take(struct fetch *self, struct store_request *request)
 
     self->under_way--;
     range->has_ended = true;
+    range->may_pass_disk = range->may_pass_disk && page_cache_is_busy(&self->cache);
     range->used_at = clock_now();
     if (request->status == 0 && range->is_node && (request->status = keep_node(self, range)) < 0)
         (void) snprintf(request->message, sizeof request->message, "%s", error_message());
@@ -125,15 +128,15 @@ fetch_take(struct fetch *self, struct store_request *request)
 struct span {
     struct bucket_ref first;
     size_t bytes;
+    bool is_of_long_run;
 };
 
-static bool
+static void
 flush(struct fetch *self, struct span *span)
 {
-    size_t bytes = span->bytes;
-
+    if (span->bytes > 0 && ask(self, &span->first, span->bytes, false))
+        self->ranges->may_pass_disk = span->is_of_long_run;
     span->bytes = 0;
-    return bytes == 0 || ask(self, &span->first, bytes, false);
 }
 
 static void
@@ -194,13 +197,15 @@ copy_from(struct fetch *self, struct range *range, const struct bucket_ref *ref,
 
     if (status < 0)
         return status;
-    if ((status = bucket_check_page(self->shown->head.seal.history, ref, bytes, self->page_bytes)) < 0) {
+    memcpy(page, bytes, self->page_bytes); /* first, as it is quicker than a hash at reading from memory */
+    if ((status = bucket_check_page(self->shown->head.seal.history, ref, page, self->page_bytes)) < 0) {
         range->unread_bytes = 0; /* the next read asks again */
         return status;
     }
-    memcpy(page, bytes, self->page_bytes);
     range->unread_bytes -= min_u64(range->unread_bytes, self->page_bytes);
     range->used_at = clock_now();
+    if (range->may_pass_disk)
+        return 0;
     if (batch->count > 0 && bytes != batch->bytes + (size_t) batch->count * self->page_bytes)
         keep_on_disk(self, batch);
     if (batch->count == 0)
@@ -291,7 +296,7 @@ run_ahead(struct fetch *self, struct fetch_run *run)
         (UINT64_C(1) << (63 - __builtin_clzl(min_u64(lead / 4, self->largest_range)))) / self->page_bytes;
     uint64_t blocks = divide_up(file->image_bytes, self->page_bytes);
     uint64_t end = min_u64((run->end + lead / self->page_bytes) / pages * pages, blocks);
-    struct span span = {0};
+    struct span span = {.is_of_long_run = (run->ahead - run->first) * self->page_bytes >= LONG_RUN_BYTES};
     struct bucket_ref ref;
 
     for (uint64_t block = round_up(run->ahead, BUCKET_NODE_REFS);

@@ -12,6 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
 enum {
     FIRST_CAPACITY = 256
 };
@@ -33,7 +35,7 @@ overlay_clear(struct overlay *self)
 static struct overlay_cell *
 probe(const struct overlay *self, struct overlay_key key)
 {
-    for (size_t at = bucket_checksum(0, &key, sizeof key);; at++) {
+    for (size_t at = (key.file * GOLDEN_RATIO + key.block) * GOLDEN_RATIO >> 32;; at++) {
         struct overlay_cell *cell = &self->cells[at & (self->cell_count - 1)];
 
         if (!cell->key.file || (cell->key.file == key.file && cell->key.block == key.block))

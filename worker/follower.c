@@ -3,6 +3,7 @@
 
 #include "aio/serve.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +28,7 @@ enum {
 /* A handle that we have taken. */
 struct job {
     uint32_t handle;
+    int result;
     uint64_t deadline;
     uint64_t awaited_poll; /* after an object was missing: a newer base may do without it */
     uint64_t missing_in_base;
@@ -44,7 +46,8 @@ struct follower {
     struct step_tries tries;
 
     struct job *jobs, **end_of_jobs;
-    bool has_news; /* for the jobs */
+    struct job *ended; /* but not yet finished. There are none during a step. */
+    bool has_news;     /* for the jobs */
     uint64_t tidy_at;
 
     bool is_resuming; /* the trail is heading for the moment that the pool already shows */
@@ -119,9 +122,21 @@ try_job(struct follower *self, struct job *job)
         wal_error_store(&self->bufmgr->follow->read_failure, result);
         remote_note_error(self->remote, result);
     }
-    remote_count(self->remote, self->bufmgr->member, self->store);
-    aio_finish(aio, job->handle, result);
+    job->result = result;
+    job->next = self->ended;
+    self->ended = job;
     return true;
+}
+
+/* Together, and the oldest last, so that a stream is woken once for all its reads. */
+static void
+finish_jobs(struct follower *self)
+{
+    remote_count(self->remote, self->bufmgr->member, self->store);
+    for (struct job *job; (job = self->ended); free(job)) {
+        self->ended = job->next;
+        aio_finish(self->bufmgr->aio, job->handle, job->result);
+    }
 }
 
 static void
@@ -145,7 +160,6 @@ take_job(struct follower *self, uint32_t index)
         fetch_note(&self->fetch, &job->read);
     }
     if (try_job(self, job)) {
-        free(job);
         self->has_news |= !self->jobs; /* so that what it has used up is freed */
         return;
     }
@@ -160,14 +174,15 @@ try_all_jobs(struct follower *self)
 
     self->has_news = self->jobs_await_poll = false;
     for (struct job *job; (job = *link);) {
-        if (try_job(self, job)) {
-            *link = job->next;
-            free(job);
-        } else {
+        struct job *next = job->next;
+
+        if (try_job(self, job))
+            *link = next;
+        else
             link = &job->next;
-        }
     }
     self->end_of_jobs = link;
+    finish_jobs(self);
     fetch_tidy(&self->fetch);
     self->tidy_at = self->jobs || self->fetch.ranges ? clock_after_ms(TIDY_MS) : NO_DEADLINE;
 }
@@ -308,6 +323,7 @@ turn(struct follower *self)
 
     for (uint32_t index; aio_take(self->bufmgr->aio, QUEUE_STORE, &index);)
         take_job(self, index);
+    finish_jobs(self);
     if (self->trail.stage == TRAIL_IDLE && clock_now() >= time_to_poll(self))
         look_for_more(self);
     if (self->trail.stage == TRAIL_READY)
@@ -334,6 +350,9 @@ prepare(struct follower *self)
 
     if (status < 0)
         return status;
+    /* Ranges come and go all the time. To fault their memory in again costs as much as to receive them. */
+    mallopt(M_MMAP_THRESHOLD, 2 * BUCKET_LARGEST_SEGMENT);
+    mallopt(M_TRIM_THRESHOLD, MOST_READ_AHEAD_BYTES);
     trail_init(&self->trail, &(struct bucket){.store = self->store, .patience_ms = LOG_PATIENCE_MS},
                settings->page_size, max_u64(pool_bytes, LEAST_LOG_BYTES));
     status = fetch_init(&self->fetch, &(struct bucket){.store = self->store, .patience_ms = PAGE_PATIENCE_MS},
