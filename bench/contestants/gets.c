@@ -6,7 +6,6 @@
 #include "remote/store.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -36,9 +35,8 @@ list_segment(void *segments, const char *name, uint64_t bytes, time_t modified)
 static void
 start_get(struct store *store, struct store_request *request, const char *key)
 {
-    *request = (struct store_request){.into = request->into ? request->into : malloc(BUCKET_LARGEST_SEGMENT),
-                                      .length = BUCKET_LARGEST_SEGMENT,
-                                      .deadline = NO_DEADLINE};
+    *request = (struct store_request){
+        .into = request->into, .length = BUCKET_LARGEST_SEGMENT, .deadline = NO_DEADLINE};
     FORMAT(request->key, "%s", key);
     store_start(store, request);
 }
@@ -50,6 +48,7 @@ main(int argc, char **argv)
     bool saves = strcmp(trial->variant, "saved") == 0;
     char path[PATH_MAX];
     static struct segments segments;
+    static char buffers[GETS_AT_ONCE][BUCKET_LARGEST_SEGMENT];
     static struct store_request requests[GETS_AT_ONCE];
     struct store *store;
     int fd = saves ? file_open(FORMAT(path, "%s/" STORE_DIR "/segments", trial->data_dir), O_WRONLY | O_CREAT)
@@ -57,6 +56,8 @@ main(int argc, char **argv)
     uint64_t bytes = 0;
     size_t asked = 0;
 
+    for (size_t i = 0; i < GETS_AT_ONCE; i++)
+        requests[i].into = memset(buffers[i], 1, sizeof buffers[i]);
     file_system_sync(trial->data_dir);
     delay_store(trial->job.added_ms);
     require(store_open(trial->bucket, NULL, NULL, &store));
