@@ -22,8 +22,10 @@ aio_layout(struct aio *self, struct layout *layout, struct storage *storage,
         .storage = storage,
         .operations = operations,
         .context = context,
-        .slot_handles = (uint32_t) min_u64(settings->io_max_concurrency, settings->shared_buffers) + 1,
-        .list_length = (uint32_t) min_u64(MAX_COMBINE_BYTES / settings->page_size, settings->shared_buffers),
+        .slot_handles =
+            (uint32_t) min_u64(settings->io_max_concurrency, settings_planned_buffers(settings)) + 1,
+        .list_length =
+            (uint32_t) min_u64(MAX_COMBINE_BYTES / settings->page_size, settings_planned_buffers(settings)),
     };
     self->handle_count = slots * self->slot_handles;
     self->queue_words = (uint32_t) divide_up(self->handle_count, 64);

@@ -31,9 +31,10 @@ enum claim_kind {
 
 /* What a file's claim holds off, besides other claims. */
 #define HOLD_PINS ((AO_t) 1 << 63)
-#define HOLD_WRITES ((AO_t) 1 << 62)
-#define HOLD_END ((AO_t) 1 << 61)     /* transactions that rely on its size */
-#define HOLD_LOGGING ((AO_t) 1 << 60) /* opens for writing */
+#define HOLD_ONE_BUFFER ((AO_t) 1 << 62) /* new pins of it: see bufmgr/vacate.h */
+#define HOLD_END ((AO_t) 1 << 61)        /* transactions that rely on its size */
+#define HOLD_LOGGING ((AO_t) 1 << 60)    /* opens for writing */
+#define HOLD_WRITES ((AO_t) 1 << 59)
 
 struct transfer {
     int fd;

@@ -409,7 +409,8 @@ pp_peek(pp_file *file, pp_block block, pp_view *view)
     /* The tag again, after the version: by B3, that version is then of this page. */
     AO_t version = word_load(&hit.descriptor->version);
 
-    if (unlikely(version & 1) || unlikely(word_load(&hit.descriptor->tag) != tag))
+    if (unlikely(version & 1) || unlikely(word_load(&hit.descriptor->tag) != tag) ||
+        unlikely(!bufmgr_may_be_viewed(hit.bufmgr, hit.buffer)))
         return peek_slowly(file, block, view);
     hit_count(&hit, MAX_USAGE);
     *view = view_of(bufmgr_page(hit.bufmgr, hit.buffer), hit.descriptor, version);

@@ -130,7 +130,7 @@ static int
 admit_miss(struct bufmgr *self)
 {
     struct async *async = self->async;
-    uint32_t most = (uint32_t) min_u64(self->aio->slot_handles - 1, self->buffers / POOL_SHARE);
+    uint32_t most = (uint32_t) min_u64(self->aio->slot_handles - 1, bufmgr_size(self) / POOL_SHARE);
 
     if (async->congested_until && clock_now() < async->congested_until)
         return -EINPROGRESS;

@@ -17,6 +17,38 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 
+/* The hot regions come first, so that they share huge pages with all that lies before. */
+static void
+lay_out_what_grows(struct bufmgr *self, struct layout *layout)
+{
+    const struct member *member = self->member;
+    uint64_t region_bytes = REGION_BUFFERS / OBJECTS_IN_WORD * sizeof(AO_t);
+
+    buftable_layout(&self->table, layout, member, settings_planned_buffers(&member->settings),
+                    self->descriptors);
+    layout_growth(layout, (struct growth){.room_bytes = self->capacity * sizeof(struct descriptor),
+                                          .step_buffers = 1,
+                                          .step_bytes = sizeof(struct descriptor),
+                                          .rows = 1,
+                                          .is_hot = true});
+    self->pages = layout_aligned(layout, self->capacity, self->page_bytes, MAX_PAGE_BYTES);
+    layout_growth(layout, (struct growth){.step_buffers = 1,
+                                          .step_bytes = self->page_bytes,
+                                          .rows = 1,
+                                          .is_hot = true,
+                                          .holds_pages = true});
+    layout_pad_growth(layout, HUGE_PAGE_BYTES);
+    /* By whole regions, since that is how a reclaim searches a backend's bits. */
+    holders_layout(&self->holders, layout, member, self->descriptors);
+    layout_growth(layout, (struct growth){.room_bytes = self->capacity / REGION_BUFFERS * region_bytes,
+                                          .step_buffers = REGION_BUFFERS,
+                                          .step_bytes = region_bytes,
+                                          .rows = self->holders.backends,
+                                          .row_bytes = self->holders.stride * sizeof(AO_t)});
+    dirty_map_layout(self, layout);
+    layout_pad_growth(layout, MAX_PAGE_BYTES);
+}
+
 void
 bufmgr_layout(struct bufmgr *self, struct layout *layout, struct wal *wal)
 {
@@ -29,22 +61,34 @@ bufmgr_layout(struct bufmgr *self, struct layout *layout, struct wal *wal)
         .aio = aio,
         .wal = wal,
         .buffers = member->settings.shared_buffers,
-        .descriptors = member->settings.shared_buffers + member->settings.max_files,
+        .capacity = settings_capacity(&member->settings),
+        .descriptors = settings_capacity(&member->settings) + member->settings.max_files,
         .page_bytes = member->settings.page_size,
         .page_shift = (unsigned) __builtin_ctz(member->settings.page_size),
     };
+    self->extent = layout_region(layout, 1, sizeof *self->extent);
     hands_layout(self, layout);
+
+    /* Laid out in any case, since the kind of memory is chosen after its size. */
+    AO_t *viewed_map = layout_region(layout, divide_up(self->capacity, 64), sizeof(AO_t));
+
+    self->viewed_map = member->settings.shared_memory_type == MEMORY_POSIX ? viewed_map : NULL;
     self->quotas = layout_region(layout, member->max_backends, sizeof *self->quotas);
-    buftable_layout(&self->table, layout, member, self->buffers, self->descriptors);
-    holders_layout(&self->holders, layout, member, self->descriptors);
     self->wishes = layout_region(layout, member->max_backends, MAX_WISHES * sizeof *self->wishes);
     self->warmth = layout_region(layout, 1, sizeof *self->warmth);
     footprint_layout(self, layout);
-    dirty_map_layout(self, layout);
     edit_log_layout(self, layout);
     follow_layout(self, layout);
-    self->pages = layout_aligned(layout, self->buffers, self->page_bytes, MAX_PAGE_BYTES);
+    lay_out_what_grows(self, layout);
     wal->pages = self->pages;
+}
+
+void
+bufmgr_init(struct bufmgr *self)
+{
+    AO_t buffers = self->member->settings.shared_buffers;
+
+    *self->extent = (struct extent){.size = buffers, .limit = buffers, .span = buffers, .described = buffers};
 }
 
 /* A flag that costs a load where getpid() would cost a system call. */

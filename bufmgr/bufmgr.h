@@ -5,6 +5,7 @@
 #include "aio/call.h"
 #include "bufmgr/buffer_list.h"
 #include "bufmgr/buftable.h"
+#include "bufmgr/extent.h"
 #include "bufmgr/handles.h"
 #include "bufmgr/hands.h"
 #include "bufmgr/operations.h"
@@ -57,6 +58,7 @@ struct bufmgr {
     char *pages;
     unsigned page_shift;
     uint32_t page_bytes;
+    AO_t *viewed_map;      /* NULL unless the pool is in /dev/shm: see bufmgr_keeps_for_views() */
     uint32_t *region_pins; /* see footprint.h */
     AO_t *hits;            /* its counter */
     struct repeats repeats;
@@ -66,8 +68,12 @@ struct bufmgr {
     struct storage *storage;
     struct aio *aio;
     struct wal *wal;
+    struct extent *extent;
+    /* The size as of hands_follow_size(): for choosing victims, and nothing else. Others use bufmgr_size().
+     */
     uint32_t buffers;
-    uint32_t descriptors; /* those of the buffers, and of the files' ends */
+    uint32_t capacity;    /* no buffer ever has so high a number */
+    uint32_t descriptors; /* the numbers of the buffers, and then of the files' ends */
     struct holders holders;
     struct clock *clock;
     AO_t *protected_map;          /* see hands.h */
@@ -77,7 +83,6 @@ struct bufmgr {
     struct wish *wishes;       /* by backend: see wishes.h */
     struct warm_state *warmth; /* see preload.h */
     AO_t *dirty_maps;
-    uint32_t dirty_map_words;
     char *edit_logs;
     uint32_t edit_log_bytes;     /* of records */
     struct follow_state *follow; /* these three are NULL unless the pool is a follower: see follow.h */
@@ -109,6 +114,8 @@ struct bufmgr {
 };
 
 void bufmgr_layout(struct bufmgr *self, struct layout *layout, struct wal *wal);
+/* For the launcher, before anyone joins. */
+void bufmgr_init(struct bufmgr *self);
 int bufmgr_join(struct bufmgr *self);
 /* Frees this process's own memory, its files and streams too, and touches nothing shared. */
 void bufmgr_leave(struct bufmgr *self);
@@ -124,6 +131,46 @@ struct reclaimed bufmgr_reclaim(struct bufmgr *self, uint32_t slot);
 
 /* The I/O that holds the buffer, or 0. */
 aio_ref bufmgr_io_of(const struct bufmgr *self, buffer_id buffer);
+
+/* See extent.h. Two reads of either may differ. */
+
+static inline uint32_t
+bufmgr_size(const struct bufmgr *self)
+{
+    return (uint32_t) word_load(&self->extent->size);
+}
+
+static inline uint32_t
+bufmgr_span(const struct bufmgr *self)
+{
+    return (uint32_t) word_load(&self->extent->span);
+}
+
+/*
+ * A view may be read at any time, even of a buffer that the pool has lost since. In a memfd that read just
+ * gets a page of zeros. In /dev/shm it would raise SIGBUS if that had filled up, so there a buffer is marked
+ * before its first view, and then keeps its memory.
+ */
+static inline bool
+bufmgr_keeps_for_views(const struct bufmgr *self, buffer_id buffer)
+{
+    return self->viewed_map && buffer < self->capacity &&
+           (word_load(&self->viewed_map[buffer / 64]) >> buffer % 64 & 1);
+}
+
+static inline bool
+bufmgr_may_be_viewed(const struct bufmgr *self, buffer_id buffer)
+{
+    return likely(!self->viewed_map) || bufmgr_keeps_for_views(self, buffer);
+}
+
+/* The caller pins it, so no shrink can be taking it away. */
+static inline void
+bufmgr_allow_views(const struct bufmgr *self, buffer_id buffer)
+{
+    if (!bufmgr_may_be_viewed(self, buffer))
+        word_set(&self->viewed_map[buffer / 64], (AO_t) 1 << buffer % 64);
+}
 
 static inline struct descriptor *
 bufmgr_descriptor(const struct bufmgr *self, buffer_id buffer)
@@ -147,20 +194,20 @@ bufmgr_visitor_bits(const struct bufmgr *self)
 static inline buffer_id
 bufmgr_end_of(const struct bufmgr *self, file_id file)
 {
-    return self->buffers + file;
+    return self->capacity + file;
 }
 
 static inline bool
 bufmgr_is_end(const struct bufmgr *self, buffer_id buffer)
 {
-    return buffer >= self->buffers;
+    return buffer >= self->capacity;
 }
 
 /* Of a pinned page, or of a file's end. */
 static inline file_id
 bufmgr_file_of(const struct bufmgr *self, buffer_id buffer)
 {
-    return bufmgr_is_end(self, buffer) ? buffer - self->buffers
+    return bufmgr_is_end(self, buffer) ? buffer - self->capacity
                                        : tag_file(word_load(&bufmgr_descriptor(self, buffer)->tag));
 }
 

@@ -200,7 +200,7 @@ commit_reclaim(struct bufmgr *self, uint32_t slot)
     if (edit_log_is_empty(log))
         return 0;
     settle_unlocked_growth(self, log, committed);
-    for (buffer_id end = self->buffers; (end = next_edited(self, slot, end)) != NO_BUFFER; end++)
+    for (buffer_id end = bufmgr_end_of(self, 0); (end = next_edited(self, slot, end)) != NO_BUFFER; end++)
         settle_end(self, end, committed);
     for (buffer_id buffer = 0; (buffer = next_edited(self, slot, buffer)) != NO_BUFFER; buffer++) {
         undone += committed ? 0 : undo_for_dead(self, log, buffer);

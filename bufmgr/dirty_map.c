@@ -6,25 +6,32 @@
 enum {
     GROUP_BUFFERS = 64,
     WORD_GROUPS = 32,
-    WORD_BUFFERS = GROUP_BUFFERS * WORD_GROUPS
+    WORD_BUFFERS = GROUP_BUFFERS * WORD_GROUPS,
+    LINE_WORDS = CACHE_LINE / sizeof(AO_t),
+    LINE_BUFFERS = WORD_BUFFERS * LINE_WORDS
 };
 
 /* Above a word's groups: this flag, and then the count. */
 #define WATCHED ((AO_t) 1 << WORD_GROUPS)
 #define ONE_MARK (WATCHED << 1)
 
+/* Every file's first line, then every file's second, and so on: so the maps grow at one end. */
 void
 dirty_map_layout(struct bufmgr *self, struct layout *layout)
 {
-    self->dirty_map_words = (uint32_t) divide_up(self->buffers, WORD_BUFFERS);
-    self->dirty_maps =
-        layout_region(layout, self->member->settings.max_files, self->dirty_map_words * sizeof(AO_t));
+    size_t layer_bytes = (size_t) self->member->settings.max_files * CACHE_LINE;
+
+    self->dirty_maps = layout_region(layout, divide_up(self->capacity, LINE_BUFFERS), layer_bytes);
+    layout_growth(layout,
+                  (struct growth){.step_buffers = LINE_BUFFERS, .step_bytes = layer_bytes, .rows = 1});
 }
 
 static AO_t *
 word_of(const struct bufmgr *self, file_id file, buffer_id buffer)
 {
-    return &self->dirty_maps[(size_t) file * self->dirty_map_words + buffer / WORD_BUFFERS];
+    size_t line = (size_t) (buffer / LINE_BUFFERS) * self->member->settings.max_files + file;
+
+    return &self->dirty_maps[line * LINE_WORDS + buffer / WORD_BUFFERS % LINE_WORDS];
 }
 
 static AO_t
@@ -62,12 +69,13 @@ search_word(const struct bufmgr *self, file_id file, buffer_id first, size_t eno
     word_set(word, WATCHED);
 
     AO_t value = word_load(word);
+    buffer_id span = bufmgr_span(self); /* after the word, so that it covers each page which that shows */
 
     for (uint32_t groups = (uint32_t) value; groups && count < enough; groups &= groups - 1) {
         buffer_id start = first + (buffer_id) __builtin_ctz(groups) * GROUP_BUFFERS;
         size_t before = count;
 
-        for (buffer_id buffer = start; buffer < min_u64(start + GROUP_BUFFERS, self->buffers); buffer++) {
+        for (buffer_id buffer = start; buffer < min_u64(start + GROUP_BUFFERS, span); buffer++) {
             const struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
             page_tag tag = word_load(&descriptor->state) & BUFFER_DIRTY ? word_load(&descriptor->tag) : 0;
 
@@ -86,7 +94,7 @@ dirty_map_any(const struct bufmgr *self, file_id file)
 {
     struct dirty_page pages[GROUP_BUFFERS];
 
-    for (buffer_id first = 0; first < self->buffers; first += WORD_BUFFERS)
+    for (buffer_id first = 0; first < bufmgr_span(self); first += WORD_BUFFERS)
         if (search_word(self, file, first, 1, pages) > 0)
             return true;
     return false;
@@ -99,7 +107,7 @@ dirty_map_collect(const struct bufmgr *self, file_id file, struct dirty_page **p
 
     *pages = NULL;
     *count = 0;
-    for (buffer_id first = 0; first < self->buffers; first += WORD_BUFFERS) {
+    for (buffer_id first = 0; first < bufmgr_span(self); first += WORD_BUFFERS) {
         if (!(uint32_t) word_load(word_of(self, file, first)))
             continue;
         if (capacity < *count + WORD_BUFFERS) {

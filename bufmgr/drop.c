@@ -36,7 +36,7 @@ walk_from(const struct bufmgr *self, file_id file, pp_block first)
     return (struct walk){.bufmgr = self,
                          .first = tag_of(file, first),
                          .end = tag_of(file, first) + count,
-                         .by_lookup = count < self->buffers / DESCRIPTORS_PER_LOOKUP};
+                         .by_lookup = count < bufmgr_span(self) / DESCRIPTORS_PER_LOOKUP};
 }
 
 static bool
@@ -47,7 +47,7 @@ walk_next(struct walk *walk)
     while (walk->by_lookup && (walk->tag = walk->first + walk->step++) < walk->end)
         if ((walk->buffer = buftable_lookup(&self->table, walk->tag)) != NO_BUFFER)
             return true;
-    while (!walk->by_lookup && (walk->buffer = (buffer_id) walk->step++) < self->buffers)
+    while (!walk->by_lookup && (walk->buffer = (buffer_id) walk->step++) < bufmgr_span(self))
         if ((walk->tag = word_load(&bufmgr_descriptor(self, walk->buffer)->tag)) >= walk->first &&
             walk->tag < walk->end)
             return true;

@@ -66,7 +66,7 @@ take_if_unused(struct bufmgr *self, buffer_id buffer, struct chain_place place, 
 {
     struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
 
-    if (bufmgr_is_pinned(self, buffer))
+    if (buffer >= word_load(&self->extent->limit) || bufmgr_is_pinned(self, buffer))
         return false;
 
     AO_t state = word_load(&descriptor->state);
@@ -119,7 +119,8 @@ claim(struct bufmgr *self, buffer_id buffer, unsigned flags)
 static bool
 claim_if_ready(struct bufmgr *self, buffer_id buffer, unsigned flags)
 {
-    return !(word_load(&bufmgr_descriptor(self, buffer)->state) & (BUFFER_DIRTY | BUFFER_IO)) &&
+    return buffer < self->buffers &&
+           !(word_load(&bufmgr_descriptor(self, buffer)->state) & (BUFFER_DIRTY | BUFFER_IO)) &&
            !bufmgr_is_pinned(self, buffer) && claim(self, buffer, flags);
 }
 
@@ -278,6 +279,12 @@ sweep_everything(struct bufmgr *self, struct sweep *sweep, buffer_id *buffer)
         if (consider(self, sweep, *buffer))
             return true;
     }
+    /* With all those pinned, a buffer that the pool is about to lose is better than none (extent.h). */
+    if (sweep->dirty_count > 0 || sweep->io || sweep->aged)
+        return false;
+    for (*buffer = self->buffers; *buffer < word_load(&self->extent->limit); ++*buffer)
+        if (consider(self, sweep, *buffer))
+            return true;
     return false;
 }
 
@@ -341,6 +348,7 @@ take_from_pool(struct bufmgr *self, file_id wanted, bool may_wait, buffer_id *bu
     for (uint32_t pass = 0; !take_spare(self, buffer); pass++) {
         struct sweep sweep; /* no initializer, which would clear the whole list at every miss */
 
+        hands_follow_size(self);
         sweep.wanted = wanted;
         sweep.shunned = last_resort ? SHUN_NONE : choose_shunned(self, wanted);
         sweep.desperate = desperate || pass > polite_passes;
@@ -382,7 +390,7 @@ int
 bulk_ring_init(struct bulk_ring *ring, const struct bufmgr *self, uint32_t lookahead)
 {
     *ring = (struct bulk_ring){
-        .least = (uint32_t) min_u64(BULK_RING_BYTES >> self->page_shift, self->buffers / 8)};
+        .least = (uint32_t) min_u64(BULK_RING_BYTES >> self->page_shift, bufmgr_size(self) / 8)};
     ring->capacity = ring->least + lookahead + 1;
     ring->buffers = malloc(ring->capacity * sizeof *ring->buffers);
     return ring->buffers ? 0 : fail_os(ENOMEM, "cannot open a stream");
@@ -437,6 +445,8 @@ take_from_ring(struct bufmgr *self, struct bulk_ring *ring, file_id wanted, buff
 int
 evict_take(struct bufmgr *self, file_id wanted, struct bulk_ring *ring, bool may_wait, buffer_id *buffer)
 {
+    hands_follow_size(self);
+
     int status = ring && take_from_ring(self, ring, wanted, buffer)
                      ? 0
                      : take_from_pool(self, wanted, may_wait, buffer);

@@ -14,7 +14,7 @@ void
 hands_layout(struct bufmgr *self, struct layout *layout)
 {
     self->clock = layout_region(layout, 1, sizeof *self->clock);
-    self->protected_map = layout_region(layout, divide_up(self->buffers, 64), sizeof(AO_t));
+    self->protected_map = layout_region(layout, divide_up(self->capacity, 64), sizeof(AO_t));
 }
 
 /* ---- The map ---- */
@@ -168,6 +168,43 @@ hands_report(struct bufmgr *self)
         AO_store(&self->clock->bias, (AO_t) hands_probation_target(self) - first_target(self));
     share->time = 0;
     share->promotions = share->bias = 0;
+}
+
+/* ---- Resizing ---- */
+
+void
+hands_follow_size(struct bufmgr *self)
+{
+    uint32_t size = bufmgr_size(self);
+
+    if (likely(size == self->buffers))
+        return;
+    self->buffers = size;
+    self->share = (struct hands_share){.time = self->share.time};
+}
+
+void
+hands_note_resize(struct bufmgr *self, uint32_t before)
+{
+    struct clock *clock = self->clock;
+
+    hands_follow_size(self);
+    for (buffer_id buffer = before; buffer < self->buffers; buffer++)
+        if (hands_is_protected(self, buffer) && !AO_load(&bufmgr_descriptor(self, buffer)->tag))
+            change_bit(self, buffer, false);
+    AO_store(&clock->protected, count_protected(self));
+    AO_store(&clock->bias, (AO_t) ((int64_t) AO_load(&clock->bias) * self->buffers / before));
+    AO_store(&clock->vacated, 0);
+    /* New buffers are used before any page is evicted: the hand goes straight to them, at a later tick. */
+    if (self->buffers > before) {
+        uint64_t tick = round_up(word_load(&clock->hand), self->buffers) + before;
+
+        word_store(&clock->hand, tick);
+        AO_store(&clock->search_until, tick + self->buffers - before);
+    } else {
+        AO_store(&clock->search_until, 0);
+    }
+    word_store(&clock->wake_writer, 0);
 }
 
 /* ---- The hands ---- */

@@ -47,6 +47,11 @@ struct bufmgr;
 
 void hands_layout(struct bufmgr *self, struct layout *layout);
 
+/* Brings `buffers` up to date. It stays put between these calls, so that each search sees one size. */
+void hands_follow_size(struct bufmgr *self);
+/* For the launcher, which has just changed the size. */
+void hands_note_resize(struct bufmgr *self, uint32_t before);
+
 /* The next buffer on probation; or the next protected one. NO_BUFFER if a lap finds none. */
 buffer_id hands_next_on_probation(struct bufmgr *self);
 buffer_id hands_next_protected(struct bufmgr *self);

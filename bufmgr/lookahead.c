@@ -16,7 +16,7 @@ raise_quota(struct bufmgr *self, uint64_t quota, uint64_t wanted)
     word_publish(own, wanted);
     for (AO_t slot = word_load(&self->member->roster->slots_used); slot-- > 0;)
         total += word_load(&self->quotas[slot]);
-    quota = max_u64(quota, excess_over(wanted, excess_over(total, self->buffers / 2)));
+    quota = max_u64(quota, excess_over(wanted, excess_over(total, bufmgr_size(self) / 2)));
     word_store(own, quota);
     return quota;
 }
@@ -25,7 +25,7 @@ uint32_t
 lookahead_allowance(struct bufmgr *self, uint32_t held, uint32_t wanted)
 {
     AO_t *own = &self->quotas[self->member->slot];
-    uint64_t fair = self->buffers / 2 / (uint32_t) max_u64(word_load(&self->member->roster->backends), 1);
+    uint64_t fair = bufmgr_size(self) / 2 / (uint32_t) max_u64(word_load(&self->member->roster->backends), 1);
     uint64_t allowed = min_u64(wanted, excess_over(divide_up(fair, self->stream_count), held));
     uint64_t needed = min_u64(self->lookahead_pins + allowed, fair);
     uint64_t quota = word_load(own);

@@ -15,6 +15,7 @@ enum {
     OP_EXTEND,
     OP_TRUNCATE,
     OP_EVICT,
+    OP_VACATE,
     OP_SET_LOGGING,
     OP_MAKE_LOG_ROOM,
     OP_OPEN,

@@ -89,6 +89,7 @@ page_peek_slowly(struct pp_file *file, pp_block block, buffer_id *buffer, AO_t *
            !content_is_mine(self, *buffer))
         if ((status = content_await_edit(self, *buffer, 0, false)) == 0)
             status = read_wait(file, *buffer, 0); /* a follower's step can leave it without contents */
+    bufmgr_allow_views(self, *buffer);
     pin_release(self, *buffer);
     return status;
 }

@@ -120,16 +120,27 @@ confirm(const struct pp_file *file, pp_block block, unsigned flags, buffer_id bu
 /* The present call has nothing pinned by now. If the holder finds a pin of ours, it must not wait for that.
  */
 static int
-await_holder(struct bufmgr *self, file_id file)
+await_holder(struct bufmgr *self, file_id file, AO_t holds)
 {
-    if (likely(!(word_load(&self->storage->files[file].operation) & HOLD_PINS)))
+    if (likely(!(word_load(&self->storage->files[file].operation) & holds)))
         return 0;
 
     file_id passing = footprint_pass_through(self, NO_FILE);
-    int status = call_await_holder(self->aio, file, HOLD_PINS);
+    int status = call_await_holder(self->aio, file, holds);
 
     footprint_pass_through(self, passing);
     return status;
+}
+
+/* A shrink wants this buffer's pins to drain. One that we have already must be able to finish its work. */
+static bool
+is_held_off(const struct pp_file *file, buffer_id buffer)
+{
+    const struct bufmgr *self = file->bufmgr;
+
+    return unlikely(word_load(&file->entry->operation) & HOLD_ONE_BUFFER) &&
+           buffer == word_load(&self->extent->held_buffer) && !pin_is_held(self, buffer) &&
+           call_holding(self->aio, file->id, HOLD_ONE_BUFFER);
 }
 
 static int
@@ -141,7 +152,7 @@ try_pin(struct pp_file *file, pp_block block, unsigned flags, struct bulk_ring *
     if ((flags & PIN_OPTIONAL) && call_holding(self->aio, file->id, HOLD_PINS))
         return -EAGAIN;
 
-    int status = flags & PIN_OPTIONAL ? 0 : await_holder(self, file->id);
+    int status = flags & PIN_OPTIONAL ? 0 : await_holder(self, file->id, HOLD_PINS);
 
     if (status < 0)
         return status;
@@ -154,6 +165,10 @@ try_pin(struct pp_file *file, pp_block block, unsigned flags, struct bulk_ring *
         word_raise(&file->entry->reach, (block + 1) << self->page_shift);
 
     *buffer = buftable_lookup(&self->table, tag);
+    if (is_held_off(file, *buffer)) {
+        status = flags & PIN_OPTIONAL ? -EAGAIN : await_holder(self, file->id, HOLD_ONE_BUFFER);
+        return status < 0 ? status : LOOK_AGAIN;
+    }
     status =
         *buffer == NO_BUFFER ? pin_new_buffer(file, tag, flags, ring, buffer) : pin_buffer(self, *buffer);
     if (status != 0)

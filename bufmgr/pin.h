@@ -86,7 +86,7 @@ hit_confirm(const struct hit *hit, bool share)
     const struct bufmgr *self = hit->bufmgr;
     const struct file_entry *entry = hit->file->entry;
 
-    return likely(!(word_load(&entry->operation) & HOLD_PINS)) &&
+    return likely(!(word_load(&entry->operation) & (HOLD_PINS | HOLD_ONE_BUFFER))) &&
            likely(pattern_fits(&self->usual_state, &hit->descriptor->state)) &&
            likely(word_load(&hit->descriptor->tag) == (hit->file->first_tag | hit->block)) &&
            likely(word_load(&entry->bytes) > hit->block << self->page_shift) &&

@@ -7,10 +7,14 @@ enum {
     STRETCH = 256
 };
 
+/* We fill only the buffers that the pool started with, and has not lost since. */
 uint32_t
 preload_room(const struct bufmgr *self)
 {
-    return self->buffers - (uint32_t) min_u64(word_load(&self->warmth->buffers_passed), self->buffers);
+    uint32_t buffers = self->member->settings.shared_buffers;
+
+    return (uint32_t) min_u64(buffers - min_u64(word_load(&self->warmth->buffers_passed), buffers),
+                              bufmgr_size(self));
 }
 
 /* Misses fill the pool from its start, so we do from its end. A stretch goes up, to be read in one piece. */
@@ -18,22 +22,25 @@ static buffer_id
 next_buffer(struct bufmgr *self)
 {
     uint32_t passed = (uint32_t) word_add(&self->warmth->buffers_passed, 1);
-    uint32_t end = self->buffers - passed / STRETCH * STRETCH;
+    uint32_t end = self->member->settings.shared_buffers - passed / STRETCH * STRETCH;
 
     return end - (uint32_t) min_u64(end, STRETCH) + passed % STRETCH;
 }
 
 /*
  * A backend that takes a buffer holds its header lock, and leaves itself among the visitors, so a state of 0
- * shows that none has. A dropped page has that state too, but is still in a chain.
+ * shows that none has. A dropped page has that state too, but is still in a chain. A shrink
+ * lowers the size and then looks for our mark, so we look at the size last (R1).
  */
 static bool
-mark_if_unused(struct descriptor *descriptor, uint32_t index)
+mark_if_unused(const struct bufmgr *self, buffer_id buffer, uint32_t index)
 {
+    struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+
     if (word_load(&descriptor->link) ||
         !word_swap_if(&descriptor->state, 0, state_with_io(0, BUFFER_READING, index)))
         return false;
-    if (!word_load(&descriptor->link))
+    if (!word_load(&descriptor->link) && buffer < bufmgr_size(self))
         return true;
     word_clear(&descriptor->state, BUFFER_READING | BUFFER_HANDLE);
     return false;
@@ -48,7 +55,7 @@ take_buffer(struct bufmgr *self, uint32_t index, buffer_id *buffer)
     while (preload_room(self) > 0) {
         aio_list(self->aio, index)[place] = *buffer = next_buffer(self);
         self->aio->handles[index].count = place + 1;
-        if (mark_if_unused(bufmgr_descriptor(self, *buffer), index))
+        if (mark_if_unused(self, *buffer, index))
             return true;
     }
     self->aio->handles[index].count = place;
@@ -156,6 +163,7 @@ preload_start(struct bufmgr *self, struct preload *preload)
     pp_block blocks;
     int status = measure_target(self, preload->target, &blocks);
 
+    hands_follow_size(self);
     preload->count = 0;
     preload->io = 0;
     if (status < 0 || preload->block >= blocks)

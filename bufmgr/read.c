@@ -364,7 +364,7 @@ read_block(struct pp_file *file, pp_block block, unsigned pin_flags, unsigned lo
 uint32_t
 read_modest_run(const struct bufmgr *self)
 {
-    uint64_t share = self->buffers / 4 / max_u64(word_load(&self->member->roster->backends), 1);
+    uint64_t share = bufmgr_size(self) / 4 / max_u64(word_load(&self->member->roster->backends), 1);
 
     return (uint32_t) min_u64(member_own_setting(self->member, io_combine_limit), max_u64(share, 1));
 }
@@ -380,7 +380,7 @@ read_prefetch(struct pp_file *file, pp_block first, uint32_t count)
 
     self->policy.prefetching = true;
     /* More than a poolful would only evict itself. */
-    for (uint64_t left = min_u64(count, self->buffers); status == 0 && left > 0; left -= read.nblocks) {
+    for (uint64_t left = min_u64(count, bufmgr_size(self)); status == 0 && left > 0; left -= read.nblocks) {
         read.nblocks = (uint32_t) min_u64(left, read_modest_run(self));
         status = read_start(&read);
         if (status < 0)

@@ -202,7 +202,7 @@ list_pages(const struct bufmgr *self, struct step_tries *tries, const struct ste
     }
     for (size_t i = 0; i < step->file_count; i++)
         scans |= step->files[i].needs_scan;
-    for (buffer_id buffer = 0; status == 0 && scans && buffer < self->buffers; buffer++) {
+    for (buffer_id buffer = 0; status == 0 && scans && buffer < bufmgr_span(self); buffer++) {
         page_tag tag = word_load(&bufmgr_descriptor(self, buffer)->tag);
         const struct step_file *file = bsearch(&(struct step_file){.file = tag_file(tag)}, step->files,
                                                step->file_count, sizeof *file, compare_files);
@@ -333,7 +333,7 @@ step_complete(void *context, uint32_t handle, int result)
     for (file_id file = 0; is_made && file < storage_entries_used(self->storage); file++)
         if (call_holding(self->aio, file, HOLD_PINS) == ref)
             adopt_size(self, file);
-    for (buffer_id buffer = 0; buffer < self->buffers; buffer++) {
+    for (buffer_id buffer = 0; buffer < bufmgr_span(self); buffer++) {
         page_tag tag = word_load(&bufmgr_descriptor(self, buffer)->tag);
 
         if (tag && is_unsettled(self, buffer) && call_holding(self->aio, tag_file(tag), HOLD_PINS) == ref &&

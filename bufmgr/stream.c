@@ -122,7 +122,7 @@ stream_open(struct pp_file *file, const struct stream_source *source, unsigned f
     }
     made->max_distance =
         (uint32_t) min_u64((uint64_t) (made->max_ios + (made->max_ios < 2)) * made->combine_limit,
-                           min_u64(self->buffers / (flags & PP_BULK ? 8 : 2) + 1, MAX_DISTANCE));
+                           min_u64(bufmgr_size(self) / (flags & PP_BULK ? 8 : 2) + 1, MAX_DISTANCE));
 
     int status = allocate(made);
 

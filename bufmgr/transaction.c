@@ -32,10 +32,17 @@ transaction_begin(struct bufmgr *self)
     return status;
 }
 
+static uint32_t
+most_pages(const struct bufmgr *self)
+{
+    return (uint32_t) max_u64(bufmgr_size(self) / POOL_SHARE, LEAST_PAGES);
+}
+
+/* It can be over the limit, if the pool has shrunk. */
 static bool
 is_full(const struct bufmgr *self)
 {
-    return self->transaction.pages == max_u64(self->buffers / POOL_SHARE, LEAST_PAGES);
+    return self->transaction.pages >= most_pages(self);
 }
 
 static int
@@ -45,7 +52,7 @@ refuse_page(const struct bufmgr *self, page_tag tag)
 
     (void) snprintf(what, sizeof what,
                     "a transaction may keep %u pages in this pool; split it, or raise shared_buffers",
-                    self->transaction.pages);
+                    most_pages(self));
     return fail_page(self, tag, E2BIG, what);
 }
 

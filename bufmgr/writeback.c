@@ -283,6 +283,17 @@ writeback_ready_pages(struct bufmgr *self, const struct dirty_page *pages, size_
 }
 
 int
+writeback_page_claimed(struct bufmgr *self, const struct dirty_page *page)
+{
+    struct batch batch = {.bufmgr = self};
+
+    look_for_outside_change(self, tag_file(page->tag));
+    if (first_error_note(&batch.error, writeback_grow_claimed(self, tag_file(page->tag), UINT64_MAX)) == 0)
+        write_in_turn(&batch, page, 1);
+    return first_error_raise(&batch.error);
+}
+
+int
 writeback_plan(struct bufmgr *self, file_id file, struct dirty_page **pages, size_t *count)
 {
     int status = dirty_map_collect(self, file, pages, count);

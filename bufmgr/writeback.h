@@ -21,6 +21,8 @@ int writeback_file(struct bufmgr *self, file_id file);
 
 /* Under the file's claim: gives it its length on disk, up to `most_bytes`. */
 int writeback_grow_claimed(struct bufmgr *self, file_id file, uint64_t most_bytes);
+/* Likewise, and writes the page. It stays dirty if it was changed, or its file grew, meanwhile. */
+int writeback_page_claimed(struct bufmgr *self, const struct dirty_page *page);
 
 /* Would writeback_file() do anything? Backends may ask too. */
 bool writeback_is_owed(const struct bufmgr *self, file_id file);

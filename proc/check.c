@@ -32,6 +32,26 @@ owner_is_present(const struct pool *pool, uint64_t owner)
            (owner <= pool->member.slot_count && word_load(&pool->member.slots[owner - 1].role) > ROLE_LEFT);
 }
 
+static uint32_t
+described(const struct pool *pool)
+{
+    return (uint32_t) word_load(&pool->bufmgr.extent->described);
+}
+
+static const char *
+check_extent(const struct pool *pool, uint32_t item)
+{
+    const struct bufmgr *bufmgr = &pool->bufmgr;
+    AO_t limit = word_load(&bufmgr->extent->limit);
+
+    (void) item;
+    if (bufmgr_size(bufmgr) < MIN_SHARED_BUFFERS || bufmgr_size(bufmgr) > limit ||
+        limit > bufmgr_span(bufmgr) || bufmgr_span(bufmgr) > described(pool) ||
+        described(pool) > bufmgr->capacity)
+        return "its sizes are out of order";
+    return NULL;
+}
+
 static const char *
 check_chain(const struct pool *pool, uint32_t bucket)
 {
@@ -41,7 +61,7 @@ check_chain(const struct pool *pool, uint32_t bucket)
     if (!owner_is_present(pool, buftable_owner(table, bucket)))
         return "a process that is gone holds its lock";
     for (buffer_id buffer = buftable_first(table, bucket); buffer != NO_BUFFER; steps++) {
-        if (buffer >= pool->bufmgr.buffers || steps > pool->bufmgr.buffers)
+        if (buffer >= described(pool) || steps > described(pool))
             return "its chain leaves the pool, or runs in a circle";
 
         AO_t link = word_load(&table->descriptors[buffer].link);
@@ -58,6 +78,8 @@ check_tag(const struct pool *pool, buffer_id buffer)
 {
     page_tag tag = word_load(&bufmgr_descriptor(&pool->bufmgr, buffer)->tag);
 
+    if (tag && buffer >= bufmgr_span(&pool->bufmgr))
+        return "it holds a page, but is no longer in the pool (R1)";
     return tag && buftable_lookup(&pool->bufmgr.table, tag) != buffer
                ? "looking up its tag does not lead to it (B2)"
                : NULL;
@@ -254,9 +276,9 @@ struct checker {
 };
 
 static void
-apply(struct checker *checker, rule_fn *rule, const char *kind, uint64_t items)
+apply_from(struct checker *checker, rule_fn *rule, const char *kind, uint64_t first, uint64_t end)
 {
-    for (uint64_t item = 0; item < items && checker->problems < MOST_REPORTS; item++) {
+    for (uint64_t item = first; item < end && checker->problems < MOST_REPORTS; item++) {
         const char *problem = rule(checker->pool, (uint32_t) item);
         char line[160];
 
@@ -272,18 +294,37 @@ apply(struct checker *checker, rule_fn *rule, const char *kind, uint64_t items)
     }
 }
 
+static void
+apply(struct checker *checker, rule_fn *rule, const char *kind, uint64_t items)
+{
+    apply_from(checker, rule, kind, 0, items);
+}
+
+/* Between the buffers' and those of the files' ends there is no memory. */
+static void
+apply_to_descriptors(struct checker *checker, rule_fn *rule)
+{
+    const struct bufmgr *bufmgr = &checker->pool->bufmgr;
+
+    apply(checker, rule, "buffer", described(checker->pool));
+    apply_from(checker, rule, "buffer", bufmgr_end_of(bufmgr, 0), bufmgr->descriptors);
+}
+
 unsigned
 check_pool(const struct pool *pool, inspect_report_fn *report, void *arg)
 {
     struct checker checker = {pool, report, arg, 0};
-    uint32_t buffers = pool->bufmgr.buffers;
+    uint32_t buffers = described(pool);
 
+    apply(&checker, check_extent, "pool", 1);
+    if (checker.problems > 0) /* the rest would look where there is no memory */
+        return checker.problems;
     apply(&checker, check_chain, "bucket", buftable_bucket_count(&pool->bufmgr.table));
     if (checker.problems == 0) /* or a lookup might never end */
         apply(&checker, check_tag, "buffer", buffers);
-    apply(&checker, check_state, "buffer", pool->bufmgr.descriptors);
+    apply_to_descriptors(&checker, check_state);
     apply(&checker, check_io, "buffer", buffers);
-    apply(&checker, check_holders, "buffer", pool->bufmgr.descriptors);
+    apply_to_descriptors(&checker, check_holders);
     apply(&checker, check_handle, "handle", pool->aio.handle_count);
     apply(&checker, check_file, "file", storage_entries_used(&pool->storage));
     apply(&checker, check_backend, "slot", pool->member.max_backends);

@@ -57,15 +57,16 @@ inspect_pool(struct inspector *inspector, struct pool_info *info)
     const struct pool *pool = &inspector->pool;
     const struct member *member = &pool->member;
     const struct bufmgr *bufmgr = &pool->bufmgr;
+    uint64_t page_bytes = (uint64_t) bufmgr_span(bufmgr) * bufmgr->page_bytes;
+    uint64_t bytes = pool_memory_bytes(pool);
 
     *info = (struct pool_info){
         .launcher_pid = inspector->launcher.pid ? inspector->launcher.pid : INSPECT_NOBODY,
         .open = member_pool_open(member),
         .settings = *member->in_force,
         .huge_pages = pool->header->huge_pages,
-        .segment_bytes = pool->segment.annex_offset,
-        .overhead_bytes = pool->segment.annex_offset - (uint64_t) bufmgr->buffers * bufmgr->page_bytes -
-                          member->max_backends * edit_log_stride(bufmgr),
+        .segment_bytes = bytes,
+        .overhead_bytes = bytes - page_bytes - member->max_backends * edit_log_stride(bufmgr),
         .uptime_ms = (clock_now() - pool->header->started_ns) / NS_PER_MS,
         .slots = member_launcher_slot(member),
         .all_slots = member->slot_count,
@@ -218,7 +219,7 @@ inspect_process(struct inspector *inspector, uint32_t slot, struct process_info 
         info->pid = INSPECT_NOBODY;
     if (role <= ROLE_LEFT || role == ROLE_LAUNCHER || info->pid == 0)
         return false;
-    for (buffer_id buffer = 0; info->is_backend && buffer < pool->bufmgr.buffers; buffer++)
+    for (buffer_id buffer = 0; info->is_backend && buffer < bufmgr_span(&pool->bufmgr); buffer++)
         info->pins += holders_include(&pool->bufmgr.holders, buffer, HOLDS_PIN, slot);
     return true;
 }

@@ -120,6 +120,7 @@ build_pool(struct launcher *self)
         (status = pool_create(pool, &settings)) < 0)
         return status;
     self->peers.segment_fd = status;
+    resize_init(&self->resize, pool, self->peers.segment_fd);
     if ((status = rings_make(pool, (uint32_t) self->launch->backends, &self->ring_refusal)) < 0 ||
         (status = witness_open_sockets(&pool->storage)) < 0 ||
         (status = write_locks_init(&pool->storage)) < 0 || (status = peers_init(&self->peers)) < 0)
@@ -152,7 +153,7 @@ log_start(const struct launcher *self)
         member_log(member, "going without rings: %s", self->ring_refusal.message);
     member_log(member,
                "pinpool " PP_VERSION " started: %u buffers of %ukB in %" PRIu64 "MB of %s, io_method=%s%s",
-               settings->shared_buffers, settings->page_size >> 10, self->pool.segment.bytes >> 20,
+               settings->shared_buffers, settings->page_size >> 10, pool_memory_bytes(&self->pool) >> 20,
                self->pool.segment.huge_pages ? "huge pages" : "small pages",
                settings_io_method_name(settings->io_method), settings->io_direct ? ", direct" : "");
 }

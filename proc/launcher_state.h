@@ -5,6 +5,7 @@
 #include "proc/children.h"
 #include "proc/deputies.h"
 #include "proc/overrides.h"
+#include "proc/resize.h"
 
 enum stage {
     STAGE_OPEN,
@@ -41,6 +42,7 @@ struct launcher {
     struct deputies deputies;
     struct idleness idleness;
     struct reload reload;
+    struct resize resize;
     struct pollfd *polls;
     int signal_fd;
     bool holds_lifelines;

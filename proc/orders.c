@@ -108,7 +108,7 @@ describe(struct launcher *self, const struct asker *asker)
     fields_add_number(&fields, "max_backends", settings->max_backends);
     fields_add_number(&fields, "buffers", settings->shared_buffers);
     fields_add_number(&fields, "page_size", settings->page_size);
-    fields_add_number(&fields, "shared_memory_bytes", self->pool.segment.annex_offset);
+    fields_add_number(&fields, "shared_memory_bytes", pool_memory_bytes(&self->pool));
     fields_add_number(&fields, "huge_pages", self->pool.header->huge_pages);
     fields_add(&fields, "io_method", "%s", settings_io_method_name(settings->io_method));
     fields_add_number(&fields, "io_direct", settings->io_direct);

@@ -5,9 +5,11 @@
 #include "bufmgr/commit.h"
 #include "worker/operations.h"
 
+#include <sys/resource.h>
+
 /* Raise it when the meaning of anything in the segment changes. A change of size is noticed without it. */
 enum {
-    LAYOUT_VERSION = 2
+    LAYOUT_VERSION = 3
 };
 
 #define HEADER_SHAPE ((uint64_t) LAYOUT_VERSION << 32 | sizeof(struct pool_header))
@@ -28,26 +30,28 @@ lay_out(struct pool *self, char *base, const struct settings *settings)
     bufmgr_layout(&self->bufmgr, &layout, &self->wal);
     self->segment.annex_offset = round_up(layout.bytes, HUGE_PAGE_BYTES);
     layout.fingerprint ^= self->wal.annex_bytes;
-    return layout;
+    return self->layout = layout;
 }
 
-static struct segment_size
-measure(struct pool *self, const struct settings *settings)
+static uint64_t
+memory_for(struct pool *self, const struct settings *settings)
 {
-    struct settings least = *settings;
+    struct layout layout = lay_out(self, NULL, settings);
+    struct backing backing = {&layout, .huge_pages = settings->huge_pages};
 
-    least.shared_buffers = MIN_SHARED_BUFFERS;
-
-    uint64_t least_bytes = lay_out(self, NULL, &least).bytes;
-
-    return (struct segment_size){lay_out(self, NULL, settings).bytes, least_bytes};
+    return backing_bytes(&backing, (struct backed){settings->shared_buffers, settings->shared_buffers});
 }
 
-int
-pool_create(struct pool *self, struct settings *settings)
+static int
+create(struct pool *self, struct settings *settings)
 {
     struct pool_header header = {.shape = HEADER_SHAPE, .started_ns = clock_now()};
-    int fd = segment_create(&self->segment, measure(self, settings), settings);
+    struct settings least = *settings;
+
+    least.shared_buffers = least.max_shared_buffers = MIN_SHARED_BUFFERS;
+
+    struct segment_size size = {memory_for(self, settings), memory_for(self, &least)};
+    int fd = segment_create(&self->segment, lay_out(self, NULL, settings), size, settings);
 
     if (fd < 0)
         return fd;
@@ -55,6 +59,7 @@ pool_create(struct pool *self, struct settings *settings)
     header.settings = *settings;
     header.huge_pages = self->segment.huge_pages;
     *self->header = header;
+    bufmgr_init(&self->bufmgr);
 
     int error = lifeline_init(self->succession);
 
@@ -69,6 +74,52 @@ pool_create(struct pool *self, struct settings *settings)
     descriptor_close(&fd);
     segment_unmap(&self->segment);
     return status;
+}
+
+/*
+ * Room to grow takes addresses, and a longer file. Under a limit on addresses it would come out of each
+ * backend's heap. One on files would be met only later, as the annex is used.
+ */
+static bool
+is_room_free(struct pool *self, const struct settings *settings)
+{
+    uint64_t bytes = lay_out(self, NULL, settings).bytes;
+    struct rlimit addresses;
+    struct rlimit files;
+
+    return getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur == RLIM_INFINITY &&
+           getrlimit(RLIMIT_FSIZE, &files) == 0 && files.rlim_cur >= bytes + self->wal.annex_bytes;
+}
+
+int
+pool_create(struct pool *self, struct settings *settings)
+{
+    if (settings->max_shared_buffers)
+        return create(self, settings);
+    settings->max_shared_buffers =
+        (uint32_t) min_u64((uint64_t) settings->shared_buffers * USUAL_GROWTH, MAX_SHARED_BUFFERS);
+
+    int fd = is_room_free(self, settings) ? create(self, settings) : -1;
+
+    if (fd >= 0)
+        return fd;
+    settings->max_shared_buffers = settings->shared_buffers;
+    return create(self, settings);
+}
+
+struct backing
+pool_backing(const struct pool *self, int fd)
+{
+    return (struct backing){&self->layout, fd, self->member.settings.huge_pages, self->header->huge_pages};
+}
+
+uint64_t
+pool_memory_bytes(const struct pool *self)
+{
+    struct backing backing = pool_backing(self, -1);
+
+    return backing_bytes(&backing, (struct backed){bufmgr_span(&self->bufmgr),
+                                                   (uint32_t) word_load(&self->bufmgr.extent->described)});
 }
 
 int

@@ -29,12 +29,17 @@ struct pool {
     struct lifeline *succession; /* held by the worker that takes over from a dead launcher */
     struct pool_header *header;
     struct segment segment;
+    struct layout layout;
 };
 
-/* Returns the segment's descriptor. */
+/* Returns the segment's descriptor. Decides max_shared_buffers and shared_memory_type, if they are auto. */
 int pool_create(struct pool *self, struct settings *settings);
 /* -EPROTO, with no message, if this build would lay the segment out differently. */
 int pool_bind(struct pool *self, const struct segment *segment);
+/* `fd` may be -1, for backing_bytes(). */
+struct backing pool_backing(const struct pool *self, int fd);
+/* The memory that it has now, without the annex. */
+uint64_t pool_memory_bytes(const struct pool *self);
 /* For those who will join it. */
 int pool_map_annex(struct pool *self, int fd);
 

@@ -19,13 +19,29 @@ pursue_io_workers(struct launcher *self, const struct settings *wanted, struct c
     return children_keep_io_workers(&self->children, wanted->io_workers, progress);
 }
 
+static bool
+has_room_for(const struct launcher *self, const struct settings *wanted)
+{
+    return wanted->shared_buffers <= self->pool.bufmgr.capacity;
+}
+
+static int
+pursue_buffers(struct launcher *self, const struct settings *wanted, struct change_progress *progress)
+{
+    return resize_pursue(&self->resize, wanted->shared_buffers, progress);
+}
+
 static const struct special {
     const char *name;
     /* Did the start make room for that value? If not, it needs a restart. NULL: always. */
     bool (*is_in_reach)(const struct launcher *self, const struct settings *wanted);
+    const char *reach; /* what to tell an asker who went beyond it */
     /* See change.h. NULL: it is in force as soon as it is stored. */
     int (*pursue)(struct launcher *self, const struct settings *wanted, struct change_progress *progress);
 } specials[] = {
+    {"shared_buffers", .is_in_reach = has_room_for,
+     .reach = "a running pool can grow only to the max_shared_buffers that it started with",
+     .pursue = pursue_buffers},
     {"io_max_concurrency", .is_in_reach = has_handles_for},
     {"io_workers", .pursue = pursue_io_workers},
 };
@@ -309,6 +325,14 @@ answer(struct launcher *self, struct peer *asker)
                        settings_show_wanted(&self->reload.wanted, in_force, setting, value), value);
         else if (asker->changes & bit_of(setting))
             fields_add(&reply, "changed", "%s = %s", settings_show(in_force, setting, value), value);
+    for (uint64_t left = for_restart; left; left &= left - 1) {
+        const char *reach = special_of((size_t) __builtin_ctzll(left)).reach;
+
+        if (reach) {
+            error_format("%s", reach);
+            peer_reply(asker, REPLY_NOTE, NULL, 0);
+        }
+    }
     peer_reply_with(asker, &reply);
 }
 

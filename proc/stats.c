@@ -104,7 +104,7 @@ population(const struct pool *pool, enum gauge gauge)
     return gauge == GAUGE_BACKENDS ? pool->member.max_backends
            : gauge == GAUGE_FILES  ? storage_entries_used(&pool->storage)
            : gauge == GAUGE_IOS    ? pool->aio.handle_count
-                                   : pool->bufmgr.buffers;
+                                   : bufmgr_span(&pool->bufmgr);
 }
 
 static bool

@@ -15,10 +15,6 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25 /* Linux 6.1 */
-#endif
-
 /* What to lower, so that the segment fits in `room`. */
 static const char *
 advice(struct segment_size size, uint64_t room)
@@ -87,55 +83,21 @@ open_memfd(void)
     return fd < 0 ? fail_errno("cannot make a memfd") : fd;
 }
 
-static bool
-is_backed_up_to(int fd, uint64_t bytes)
-{
-    struct stat status;
-
-    return fstat(fd, &status) == 0 && (uint64_t) status.st_blocks * S_BLKSIZE >= bytes;
-}
-
-/* MADV_COLLAPSE wants one small page in each huge one, and fills in the rest itself. Returns an errno. */
 static int
-back_with_huge_pages(const struct segment *segment, int fd)
+back(struct segment *segment, int fd, struct layout layout, const struct settings *settings)
 {
-    int error = 0;
+    struct backing backing = {&layout, fd, settings->huge_pages, settings->huge_pages != HUGE_PAGES_OFF};
 
-    for (uint64_t offset = 0; offset < segment->bytes && !error; offset += HUGE_PAGE_BYTES) {
-        error = posix_fallocate(fd, (off_t) offset, 1);
-        if (error)
-            break;
-        segment->base[offset] = 0;
-        /* EAGAIN: the small page was still on a per-CPU list, which the failed try has drained. */
-        for (int tries = 0; tries == 0 || (error == EAGAIN && tries < 4); tries++)
-            error = madvise(segment->base + offset, HUGE_PAGE_BYTES, MADV_COLLAPSE) == 0 ? 0 : errno;
-        /* Where the kernel's huge pages are larger than ours, the range holds none, and that is a success. */
-        if (!error && !is_backed_up_to(fd, offset + HUGE_PAGE_BYTES))
-            error = ENOTSUP;
-    }
-    return error;
-}
-
-static int
-back(struct segment *segment, int fd, uint64_t bytes, enum huge_pages huge_pages)
-{
-    if (ftruncate(fd, (off_t) bytes) != 0)
-        return fail_errno("cannot size %" PRIu64 "MB of shared memory", bytes >> 20);
+    if (ftruncate(fd, (off_t) layout.bytes) != 0)
+        return fail_errno("cannot size %" PRIu64 "MB of shared memory", layout.bytes >> 20);
 
     int status = segment_map(segment, fd, true);
 
     if (status < 0)
         return status;
-
-    int error = huge_pages == HUGE_PAGES_OFF ? ENOTSUP : back_with_huge_pages(segment, fd);
-
-    segment->huge_pages = error == 0;
-    if (error && huge_pages == HUGE_PAGES_ON)
-        status = fail_os(
-            error, "huge_pages=on, but the kernel gives no huge pages of 2MB (huge_pages=try does without)");
-    while (status == 0 && error && (error = posix_fallocate(fd, 0, (off_t) bytes)) != 0)
-        if (error != EINTR)
-            status = fail_os(error, "cannot reserve %" PRIu64 "MB of shared memory", bytes >> 20);
+    layout.base = segment->base;
+    status = backing_allocate(&backing, settings->shared_buffers);
+    segment->huge_pages = backing.got_huge_pages;
     if (status < 0)
         segment_unmap(segment);
     else
@@ -144,14 +106,15 @@ back(struct segment *segment, int fd, uint64_t bytes, enum huge_pages huge_pages
 }
 
 static int
-create_as(enum memory_type type, struct segment *segment, struct segment_size size, struct settings *settings)
+create_as(enum memory_type type, struct segment *segment, struct layout layout, struct segment_size size,
+          struct settings *settings)
 {
     int fd = type == MEMORY_POSIX ? open_posix(size) : open_memfd();
 
     if (fd < 0)
         return fd;
 
-    int status = back(segment, fd, size.bytes, settings->huge_pages);
+    int status = back(segment, fd, layout, settings);
 
     if (status < 0) {
         close(fd);
@@ -166,22 +129,23 @@ create_as(enum memory_type type, struct segment *segment, struct segment_size si
     return fd;
 }
 
+/* A memfd comes first. It lies in no file system that can fill up, so it can always grow and shrink. */
 int
-segment_create(struct segment *segment, struct segment_size size, struct settings *settings)
+segment_create(struct segment *segment, struct layout layout, struct segment_size size,
+               struct settings *settings)
 {
-    size.bytes = round_up(size.bytes, HUGE_PAGE_BYTES);
-    size.least_bytes = round_up(size.least_bytes, HUGE_PAGE_BYTES);
-
     int status = check_memory(size);
 
     if (status < 0)
         return status;
     if (settings->shared_memory_type != MEMORY_AUTO)
-        return create_as(settings->shared_memory_type, segment, size, settings);
+        return create_as(settings->shared_memory_type, segment, layout, size, settings);
 
-    int fd = create_as(MEMORY_POSIX, segment, size, settings);
+    int fd = create_as(MEMORY_MEMFD, segment, layout, size, settings);
 
-    return fd >= 0 ? fd : create_as(MEMORY_MEMFD, segment, size, settings);
+    return fd != -ENOSYS && fd != -EPERM && fd != -EACCES
+               ? fd
+               : create_as(MEMORY_POSIX, segment, layout, size, settings);
 }
 
 /* Maps at a multiple of the huge page size, or the kernel could not map huge pages as such. */
@@ -197,7 +161,8 @@ segment_map(struct segment *segment, int fd, bool writable)
     char *room = mmap(NULL, bytes + HUGE_PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     if (room == MAP_FAILED)
-        return fail_errno("cannot map %" PRIu64 "MB of shared memory", bytes >> 20);
+        return fail_errno("cannot map %" PRIu64 "MB of shared memory, with its room for max_shared_buffers",
+                          bytes >> 20);
 
     size_t lead = round_up((uintptr_t) room, HUGE_PAGE_BYTES) - (uintptr_t) room;
     int access = writable ? PROT_READ | PROT_WRITE : PROT_READ;

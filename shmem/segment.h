@@ -2,11 +2,7 @@
 #ifndef SHMEM_SEGMENT_H
 #define SHMEM_SEGMENT_H
 
-#include "shmem/settings.h"
-
-enum {
-    HUGE_PAGE_BYTES = 2 << 20
-};
+#include "shmem/backing.h"
 
 struct segment {
     char *base;
@@ -19,15 +15,16 @@ struct segment {
 };
 
 struct segment_size {
-    uint64_t bytes;
+    uint64_t bytes;       /* of memory */
     uint64_t least_bytes; /* with the fewest shared_buffers: for the advice in a refusal */
 };
 
 /*
- * Returns a descriptor of zeroed memory, mapped and fully backed, so that no access can raise SIGBUS.
+ * Returns a descriptor of zeroed memory for that layout, mapped, and backed for shared_buffers (backing.h).
  * Replaces shared_memory_type=auto by its choice.
  */
-int segment_create(struct segment *segment, struct segment_size size, struct settings *settings);
+int segment_create(struct segment *segment, struct layout layout, struct segment_size size,
+                   struct settings *settings);
 /* The mapping stays out of core dumps: it is large, and holds every other backend's data. */
 int segment_map(struct segment *segment, int fd, bool writable);
 /*

@@ -32,6 +32,7 @@ struct setting {
     const char *initial;
     uint32_t min, max;             /* of the stored number */
     uint32_t min_bytes, max_bytes; /* in their place, where the limit in pages depends on page_size */
+    bool has_auto;                 /* a number that may also be "auto", which is stored as 0 */
     bool per_backend;              /* pp_set may change it */
     bool reloads;                  /* it can change while the pool runs, and is read with member_setting() */
     const char *const *choices;    /* NULL-ended, in the order of their enum */
@@ -47,7 +48,10 @@ static const char *const memory_types[] = {"auto", "posix", "memfd", NULL};
 /* page_size is first, so that it is known when the sizes are converted. */
 static const struct setting table[] = {
     {FIELD(page_size), KIND_PAGE_SIZE, "8kB", .min = MIN_PAGE_BYTES, .max = MAX_PAGE_BYTES},
-    {FIELD(shared_buffers), KIND_PAGES, "128MB", .min = MIN_SHARED_BUFFERS, .max = 1U << 30},
+    {FIELD(shared_buffers), KIND_PAGES, "128MB", .min = MIN_SHARED_BUFFERS, .max = MAX_SHARED_BUFFERS,
+     .reloads = true},
+    {FIELD(max_shared_buffers), KIND_PAGES, "auto", .min = MIN_SHARED_BUFFERS, .max = MAX_SHARED_BUFFERS,
+     .has_auto = true},
     {FIELD(max_backends), KIND_COUNT, "128", .min = 1, .max = MAX_BACKENDS},
     {FIELD(max_files), KIND_COUNT, "1024", .min = 1, .max = 65536},
     {FIELD(io_method), KIND_CHOICE, "auto", .choices = io_methods},
@@ -246,6 +250,10 @@ assign(struct settings *settings, const struct setting *setting, const char *tex
         return assign_text((char *) field, setting, text);
     if (!*text && setting->kind != KIND_GROUP)
         return fail(EINVAL, "%s has no value", setting->name);
+    if (setting->has_auto && conf_same_word(text, "auto")) {
+        *field = 0;
+        return 0;
+    }
 
     int status = setting->kind == KIND_CHOICE  ? parse_choice(setting->choices, text, field)
                  : setting->kind == KIND_GROUP ? group_parse(text, field)
@@ -277,6 +285,19 @@ default_of(const struct setting *setting, const struct settings_sources *sources
                : setting->initial;
 }
 
+static int
+check_capacity(const struct settings *settings)
+{
+    char size[QUANTITY_TEXT_BYTES];
+    char most[QUANTITY_TEXT_BYTES];
+
+    if (settings->shared_buffers <= settings_capacity(settings))
+        return 0;
+    quantity_format(size, DIMENSION_BYTES, (uint64_t) settings->shared_buffers * settings->page_size);
+    quantity_format(most, DIMENSION_BYTES, (uint64_t) settings->max_shared_buffers * settings->page_size);
+    return fail(EINVAL, "max_shared_buffers = %s: must be at least shared_buffers, which is %s", most, size);
+}
+
 int
 settings_gather(struct settings *settings, struct settings_origins *origins,
                 const struct settings_sources *sources)
@@ -306,6 +327,8 @@ settings_gather(struct settings *settings, struct settings_origins *origins,
         if (status < 0)
             conf_blame_line(dir, given[i].line);
     }
+    if (status == 0 && (status = check_capacity(settings)) < 0)
+        conf_blame_line(dir, given[settings_find("max_shared_buffers")].line);
     return status;
 }
 
@@ -340,6 +363,8 @@ settings_show(const struct settings *settings, size_t index, char value[SETTING_
 
     if (setting->kind == KIND_CHOICE)
         (void) snprintf(value, SETTING_TEXT_BYTES, "%s", setting->choices[number]);
+    else if (setting->has_auto && number == 0)
+        (void) snprintf(value, SETTING_TEXT_BYTES, "auto");
     else if (setting->kind == KIND_GROUP)
         group_format(value, SETTING_TEXT_BYTES, number);
     else if (setting->kind == KIND_TEXT)

@@ -31,6 +31,8 @@ enum {
     MAX_COMBINE_BYTES = 1 << 20,
     MAX_COMBINE_PAGES = MAX_COMBINE_BYTES / MIN_PAGE_BYTES,
     MIN_SHARED_BUFFERS = 16,
+    MAX_SHARED_BUFFERS = 1 << 30,
+    USUAL_GROWTH = 4, /* max_shared_buffers=auto allows so many times the size at the start */
     MAX_BACKENDS = 1024,
     MAX_IO_WORKERS = 32,
     MAX_IO_CONCURRENCY = 1024,
@@ -42,6 +44,7 @@ enum {
 struct settings {
     uint32_t page_size;                /* bytes: a power of two, 4kB to 64kB; 8kB */
     uint32_t shared_buffers;           /* pages: 16 to 2^30; 128MB */
+    uint32_t max_shared_buffers;       /* pages: shared_buffers to 2^30; 0, which is auto */
     uint32_t max_backends;             /* 1 to 1024; 128 */
     uint32_t max_files;                /* 1 to 65536; 1024 */
     uint32_t io_method;                /* enum io_method; auto */
@@ -70,6 +73,22 @@ struct settings {
     /* Each is empty unless it is given, and has zeros after its end. */
     char remote[SETTING_TEXT_BYTES], remote_endpoint[SETTING_TEXT_BYTES], remote_region[SETTING_TEXT_BYTES];
 };
+
+/* For the settings of the start. The most buffers that the pool can ever have. */
+static inline uint32_t
+settings_capacity(const struct settings *settings)
+{
+    return settings->max_shared_buffers ? settings->max_shared_buffers : settings->shared_buffers;
+}
+
+/* The number for which to size what cannot grow later. The usual room for growth adds nothing to it. */
+static inline uint32_t
+settings_planned_buffers(const struct settings *settings)
+{
+    uint32_t share = settings_capacity(settings) / USUAL_GROWTH;
+
+    return share > settings->shared_buffers ? share : settings->shared_buffers;
+}
 
 /*
  * The defaults, then pinpool.conf in `dir_fd` if it is there (-1: no file), then `overrides`: NULL, or a

@@ -20,6 +20,45 @@ wal_unlock(struct wal *self)
     lwlock_disown(self->member, &self->state->lock, wait_key_of(WAIT_WAL_LOCK, 0));
 }
 
+static uint64_t
+loan_offset(const struct wal *self, uint64_t descriptor)
+{
+    return self->loans_at + descriptor * sizeof(struct wal_loan);
+}
+
+/*
+ * The pool may grow while the log starts. Each side stores its own word and then reads the other's, so at
+ * least one of them gives the new buffers' loans their memory.
+ */
+int
+wal_cover_buffers(struct wal *self, int segment_fd, uint32_t covered, uint32_t buffers)
+{
+    uint64_t from = backing_first_new_page(loan_offset(self, covered));
+    uint64_t to = loan_offset(self, buffers);
+
+    word_publish(&self->state->grown_to, max_u64(word_load(&self->state->grown_to), buffers));
+    return word_load(&self->state->wants_loans) && from < to
+               ? segment_back_annex(self->segment, segment_fd, from, to - from)
+               : 0;
+}
+
+/* All of the annex but the backends' rings, and the loans of buffers that the pool has never had. */
+static int
+back_common_part(struct wal *self)
+{
+    const struct settings *settings = &self->member->settings;
+    uint64_t ends_at = loan_offset(self, settings_capacity(settings));
+
+    word_publish(&self->state->wants_loans, true);
+
+    uint64_t buffers = max_u64(word_load(&self->state->grown_to), settings->shared_buffers);
+    int status = segment_back_annex(self->segment, self->segment_fd, 0, loan_offset(self, buffers));
+
+    return status < 0 ? status
+                      : segment_back_annex(self->segment, self->segment_fd, ends_at,
+                                           self->backend_rings_at - ends_at);
+}
+
 /*
  * The checkpoint file names the run before any log file does, or a crash would leave files that look like
  * another directory's. It asks for a replay only once they exist. The syncs of these steps cover the
@@ -34,8 +73,8 @@ make_log(struct wal *self)
     int status;
 
     head->needs_replay = false;
-    if ((status = segment_back_annex(self->segment, self->segment_fd, 0, self->backend_rings_at)) < 0 ||
-        (status = catalog_make(dir_fd)) < 0 || (status = log_files_check_own(dir_fd, head->run)) < 0 ||
+    if ((status = back_common_part(self)) < 0 || (status = catalog_make(dir_fd)) < 0 ||
+        (status = log_files_check_own(dir_fd, head->run)) < 0 ||
         (status = disk_identify(dir_fd, ".", &head->directory)) < 0 ||
         (status = disk_identify(dir_fd, WAL_DIRECTORY, &head->log_directory)) < 0 ||
         (status = checkpoint_file_write(dir_fd, head, (struct wal_records){0})) < 0 ||

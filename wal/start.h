@@ -10,6 +10,8 @@ void wal_unlock(struct wal *self);
 
 /* Returns at once if it has been started. The launcher then forks the writer. */
 int wal_start(struct wal *self);
+/* For the launcher, before it lets the pool grow past the most buffers that it has had, `covered`. */
+int wal_cover_buffers(struct wal *self, int segment_fd, uint32_t covered, uint32_t buffers);
 /* Gives a backend's ring its memory. */
 int wal_back_ring(struct wal *self, uint32_t slot);
 

@@ -25,7 +25,7 @@ wal_layout(struct wal *self, struct layout *layout, struct aio *aio, const struc
     self->state = layout_region(layout, 1, sizeof *self->state);
     self->slots = layout_region(layout, member->slot_count, sizeof *self->slots);
 
-    uint64_t loans = (uint64_t) settings->shared_buffers + settings->max_files;
+    uint64_t loans = (uint64_t) settings_capacity(settings) + settings->max_files;
 
     self->loans_at = round_up(settings->max_files * sizeof(struct wal_file), CACHE_LINE);
     self->worker_rings_at = round_up(self->loans_at + loans * sizeof(struct wal_loan), CACHE_LINE);

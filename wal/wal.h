@@ -74,6 +74,10 @@ struct wal_state {
     AO_t first_epoch, first_position; /* what the checkpoint file says */
     struct wal_checkpoint checkpoint; /* as at the start. Its run and its gaps never change. */
 
+    /* The loans have memory only for the buffers that the pool has had: see start.c. */
+    AO_t grown_to;    /* the launcher's: the most buffers so far, or 0 */
+    AO_t wants_loans; /* set by the worker that starts the log */
+
     /* Any worker's. */
     AO_t urgency;        /* enum wal_urgency */
     AO_t make_room_from; /* a time before which another try would be in vain */

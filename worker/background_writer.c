@@ -14,7 +14,8 @@ enum {
 bool
 background_writer_is_wanted(const struct bufmgr *self)
 {
-    return word_load(&self->clock->writer_wanted) || word_load(&self->storage->table->orphanings);
+    return word_load(&self->clock->writer_wanted) || word_load(&self->storage->table->orphanings) ||
+           vacate_is_asked(self);
 }
 
 /* The counts go back to 0 only after the work, and only if they have not moved, so a death loses nothing. */
@@ -93,6 +94,19 @@ clean_ahead(struct bufmgr *self, struct background_writer *writer)
     writer->found_any = false;
 }
 
+/* Passes follow each other for as long as a page cannot be written, so a failure is logged only now and then.
+ */
+static void
+help_to_shrink(struct bufmgr *self, struct background_writer *writer)
+{
+    int status = vacate_some(self, &writer->vacating);
+
+    if (status < 0 && status != -ESHUTDOWN && clock_now() >= writer->quiet_until) {
+        member_log(self->member, "background write failed: %s", error_message());
+        writer->quiet_until = clock_after_ms(QUIET_AFTER_FAILURE_MS);
+    }
+}
+
 void
 background_writer_round(struct bufmgr *self, struct background_writer *writer)
 {
@@ -100,6 +114,9 @@ background_writer_round(struct bufmgr *self, struct background_writer *writer)
     stall_begin(self->storage, task_on_path(OP_CLEAN, ""));
     if (word_load(&self->storage->table->orphanings))
         write_orphans(self);
+    if (vacate_is_asked(self))
+        help_to_shrink(self, writer);
+    hands_follow_size(self);
     clean_ahead(self, writer);
     stall_end(self->storage);
 }

@@ -3,12 +3,13 @@
 #ifndef WORKER_BACKGROUND_WRITER_H
 #define WORKER_BACKGROUND_WRITER_H
 
-#include "bufmgr/bufmgr.h"
+#include "bufmgr/vacate.h"
 
 struct background_writer {
     uint64_t cleaned_to;  /* a tick of the clock */
     uint64_t quiet_until; /* after a failure */
     bool found_any;       /* since it was last woken */
+    struct vacate_pass vacating;
 };
 
 /* It is wanted only once a backend has met a dirty victim, and for as long as it then finds more. */

@@ -304,7 +304,7 @@ gentle_pace(const struct bufmgr *self, const struct checkpoint_board *board)
     uint64_t spread_ns = member_setting(self->member, checkpoint_timeout) * NS_PER_MS / 2;
     uint64_t dirty = 0;
 
-    for (buffer_id buffer = 0; buffer < self->buffers; buffer++)
+    for (buffer_id buffer = 0; buffer < bufmgr_span(self); buffer++)
         dirty += (word_load(&bufmgr_descriptor(self, buffer)->state) & BUFFER_DIRTY) != 0;
     return (struct pace){board, min_u64(spread_ns / (dirty / SLICE_PAGES + 1), LONGEST_PAUSE_MS * NS_PER_MS),
                          .pages = dirty};

@@ -340,12 +340,17 @@ turn(struct follower *self)
     remote_count(self->remote, self->bufmgr->member, self->store);
 }
 
+static uint64_t
+pool_bytes(const struct bufmgr *bufmgr)
+{
+    return (uint64_t) bufmgr_size(bufmgr) << bufmgr->page_shift;
+}
+
 static int
 prepare(struct follower *self)
 {
     struct bufmgr *bufmgr = self->bufmgr;
     const struct settings *settings = &bufmgr->member->settings;
-    uint64_t pool_bytes = (uint64_t) settings->shared_buffers * settings->page_size;
     int status = remote_open_store(settings, &self->store);
 
     if (status < 0)
@@ -354,10 +359,10 @@ prepare(struct follower *self)
     mallopt(M_MMAP_THRESHOLD, 2 * BUCKET_LARGEST_SEGMENT);
     mallopt(M_TRIM_THRESHOLD, MOST_READ_AHEAD_BYTES);
     trail_init(&self->trail, &(struct bucket){.store = self->store, .patience_ms = LOG_PATIENCE_MS},
-               settings->page_size, max_u64(pool_bytes, LEAST_LOG_BYTES));
+               settings->page_size, max_u64(pool_bytes(bufmgr), LEAST_LOG_BYTES));
     status = fetch_init(&self->fetch, &(struct bucket){.store = self->store, .patience_ms = PAGE_PATIENCE_MS},
                         &self->trail.shown,
-                        min_u64(max_u64(pool_bytes, LEAST_READ_AHEAD_BYTES), MOST_READ_AHEAD_BYTES));
+                        min_u64(max_u64(pool_bytes(bufmgr), LEAST_READ_AHEAD_BYTES), MOST_READ_AHEAD_BYTES));
     if (page_cache_open(&self->fetch.cache, bufmgr->storage->dir_fd, settings->page_size,
                         settings->remote_cache_size) < 0)
         member_log(bufmgr->member, "going without a cache on disk: %s", error_message());
@@ -403,7 +408,9 @@ follower_run(struct bufmgr *bufmgr, struct remote_state *remote)
 
     if (status < 0)
         return refuse_all(&self, status);
-    while (member_check_cancel(bufmgr->member) == 0)
+    while (member_check_cancel(bufmgr->member) == 0) {
+        self.trail.most_bytes = max_u64(pool_bytes(bufmgr), LEAST_LOG_BYTES);
         turn(&self);
+    }
     return 0;
 }

@@ -4,6 +4,7 @@
 
 #include "bufmgr/read.h"
 #include "bufmgr/step.h"
+#include "bufmgr/vacate.h"
 #include "bufmgr/write.h"
 #include "worker/calls.h"
 
@@ -31,6 +32,8 @@ const struct operation operations[OPERATIONS] = {
                      .syncs_segments = true, .needs_open_pool = true, .run = run_truncate},
     [OP_EVICT] = {"evict", QUEUE_PAGES, CLAIM_FILE, HOLD_PINS | HOLD_END, .syncs_segments = true,
                   .needs_open_pool = true, .asks_store = true, .run = run_evict},
+    [OP_VACATE] = {"vacate", QUEUE_PAGES, CLAIM_FILE, HOLD_ONE_BUFFER, .syncs_segments = true,
+                   .needs_open_pool = true, .run = vacate_run},
 
     [OP_SET_LOGGING] = {"set logging", QUEUE_FILES, CLAIM_FILE, HOLD_LOGGING, .needs_open_pool = true,
                         .run = run_set_logging},

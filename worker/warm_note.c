@@ -106,7 +106,7 @@ make_list(const struct bufmgr *self, struct warm_list *list, const struct held_p
 int
 warm_note(const struct bufmgr *self)
 {
-    uint32_t buffers = self->buffers;
+    uint32_t buffers = bufmgr_span(self);
     struct held_page *pages = malloc(buffers * sizeof *pages);
     struct warm_list list = {0};
     int status = pages ? make_list(self, &list, pages, find_pages(self, pages, buffers))

@@ -100,30 +100,38 @@ static AO_t
 most_pins(const struct actor *actor, enum stress_operation operation)
 {
     if (operation == STRESS_TRANSACT_LARGE)
-        return actor->board->settings.shared_buffers;
+        return MAX_SHARED_BUFFERS;
     if (operation == STRESS_TRANSACT)
         return 2 * ((AO_t) actor->max_pins + 2);
     return operation == STRESS_READ || operation == STRESS_PEEK ? 1 : (AO_t) actor->max_pins;
 }
 
+void
+stress_count_crowding(struct board *board)
+{
+    AO_t pins = 0;
+
+    for (int i = 0; i < board->jobs; i++)
+        pins += AO_load(&board->seats[i].pins);
+    if (pins > AO_load(&board->least_buffers) / 2)
+        AO_fetch_and_add1_full(&board->crowdings);
+}
+
 /*
  * Look-ahead leaves half the pool to explicit pins, so ENOBUFS is excused only if those came to more at some
- * time during the operation. Whoever declared last before that time saw them all, and counted a crowding.
+ * time during the operation. Whoever declared last before that time, or shrank the pool, saw them all, and
+ * counted a crowding.
  */
 static void
 declare_pins(struct actor *actor, enum stress_operation operation)
 {
     struct board *board = actor->board;
     AO_t half = board->settings.shared_buffers / 2;
-    AO_t pins = 0;
 
-    if (!board->logged && (AO_t) board->jobs * (AO_t) actor->max_pins <= half)
+    if (!board->logged && !board->resizing && (AO_t) board->jobs * (AO_t) actor->max_pins <= half)
         return;
     AO_store_full(&actor->seat->pins, most_pins(actor, operation));
-    for (int i = 0; i < board->jobs; i++)
-        pins += AO_load(&board->seats[i].pins);
-    if (pins > half)
-        AO_fetch_and_add1_full(&board->crowdings);
+    stress_count_crowding(board);
 }
 
 static int
@@ -131,6 +139,7 @@ run_operation(struct actor *actor, enum stress_operation operation)
 {
     struct seat *seat = actor->seat;
     AO_t crowdings = AO_load_acquire(&actor->board->crowdings);
+    AO_t shrinks = AO_load_acquire(&actor->board->shrinks);
 
     declare_pins(actor, operation);
 
@@ -139,7 +148,10 @@ run_operation(struct actor *actor, enum stress_operation operation)
 
     if (status == STRESS_SKIPPED || (status == -ETIMEDOUT && actor->board->settings.lock_timeout != 0))
         return 0;
-    if (status == -ENOBUFS && AO_load_acquire(&actor->board->crowdings) != crowdings) {
+    /* A large transaction was planned for the pool's size at its start. */
+    if ((status == -ENOBUFS && AO_load_acquire(&actor->board->crowdings) != crowdings) ||
+        (status == -E2BIG && operation == STRESS_TRANSACT_LARGE &&
+         AO_load_acquire(&actor->board->shrinks) != shrinks)) {
         seat->shortages++;
         AO_store_full(&seat->pins, 0);
         sched_yield();
@@ -199,7 +211,8 @@ work(struct actor *actor)
 static int
 pins_for_each(const struct board *board)
 {
-    uint32_t share = board->settings.shared_buffers / 2 / (uint32_t) board->jobs;
+    uint32_t least = board->resizing ? MIN_SHARED_BUFFERS : board->settings.shared_buffers;
+    uint32_t share = least / 2 / (uint32_t) board->jobs;
 
     return share < 2 ? 2 : share > STRESS_MAX_PINS ? STRESS_MAX_PINS : (int) share;
 }

@@ -260,7 +260,10 @@ end_by_force(struct crew *crew)
     for (int seat = 0; seat < jobs; seat++)
         if (is_present(&crew->members[seat]))
             pidfd_kill(crew->members[seat].pidfd);
+    if (crew->resizer.asker > 0)
+        kill(crew->resizer.asker, SIGSTOP); /* likewise, but its change is to be under way as the pool ends */
     kill_pool(crew->launcher);
+    crew_give_up_resize(crew);
     for (int seat = 0; seat < jobs; seat++) {
         if (is_present(&crew->members[seat])) {
             has_ended(&crew->members[seat], -1);

@@ -27,6 +27,15 @@ enum victim {
     VICTIM_WAL_WRITER
 };
 
+/* See resize.c. */
+struct resizer {
+    pid_t asker;   /* or 0 */
+    uint32_t size; /* that was last asked for */
+    bool gives_up;
+    uint64_t asked_ns;
+    uint64_t next_operations; /* the count of operations at which the next change is due */
+};
+
 /*
  * A launcher forks backends only as it starts. So it forks spares, which sleep until a seat's number comes
  * down a pipe. One is always left, to keep the pool running until the pipe closes.
@@ -43,6 +52,7 @@ struct crew {
     pid_t killed_workers[2 * MAX_IO_WORKERS]; /* the last in each worker's slot */
     pid_t killed_wal_writer;
     uint64_t pace; /* multiplies the work between kills */
+    struct resizer resizer;
     struct member members[MAX_BACKENDS];
 };
 
@@ -71,5 +81,9 @@ bool pidfd_kill(int pidfd);
 
 /* kill.c: kills those that are due. */
 void crew_kill_some(struct crew *crew);
+
+/* resize.c: begins a change of size if one is due, and sees to the one that is under way. */
+void crew_resize_some(struct crew *crew);
+void crew_give_up_resize(struct crew *crew);
 
 #endif

@@ -164,6 +164,9 @@ print_report(const struct stress *stress, const struct totals *totals)
         printf("%" PRIu64 " crashes, of which %" PRIu64 " lost commits that nobody had awaited; %" PRIu64
                " starts and %" PRIu64 " WAL writers killed\n",
                stress->crashes, stress->crashes_with_loss, stress->starts_killed, stress->wal_writer_kills);
+    if (stress->board->resizing)
+        printf("%" PRIu64 " resizes, to between %u and %u buffers; %" PRIu64 " more given up\n",
+               stress->resizes, stress->smallest_size, stress->largest_size, stress->resizes_given_up);
     print_latencies(stress->board, totals);
     for (int i = 0; i < STRESS_COUNTERS; i++)
         printf("%-22s %12" PRIu64 "\n", stress_counter_names[i], stress->counters[i]);
@@ -229,6 +232,10 @@ report_json(const struct stress *stress, const struct totals *totals)
         {"starts_killed", stress->starts_killed},
         {"transactions_verified", stress->transactions_verified},
         {"retries", totals->retries},
+        {"resizes", stress->resizes},
+        {"resizes_given_up", stress->resizes_given_up},
+        {"smallest_size", stress->smallest_size},
+        {"largest_size", stress->largest_size},
     };
 
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)

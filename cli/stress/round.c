@@ -121,11 +121,13 @@ work(struct crew *crew)
         AO_store(&board->growth_allowed, (AO_t) (progress * STRESS_GROWTH_PAGES));
         if (board->killing)
             crew_kill_some(crew);
+        if (board->resizing)
+            crew_resize_some(crew);
         if (monotonic_ns() - checked_ns > CHECK_INTERVAL_NS) {
             inspect_check(crew->survey.inspector, report_broken_invariant, stress);
             checked_ns = monotonic_ns();
         }
-        usleep(board->killing ? QUICK_TICK_US : SLOW_TICK_US);
+        usleep(board->killing || board->resizing ? QUICK_TICK_US : SLOW_TICK_US);
         crew_watch(crew);
     }
     stress->worked_ns += monotonic_ns() - start_ns;
@@ -179,6 +181,7 @@ wind_down(struct crew *crew)
 {
     struct stress *stress = crew->stress;
 
+    crew_give_up_resize(crew);
     enter_phase(crew, PHASE_FINISH);
     await_stat(crew, "leak", "pinned_buffers", 0);
     enter_phase(crew, PHASE_DISMISS);
@@ -207,6 +210,7 @@ stress_round(struct stress *stress)
     struct crew crew;
 
     stress->board->phase = PHASE_WORK;
+    stress->board->least_buffers = stress->board->settings.shared_buffers;
     while (stress->has_crashed && stress->problem_count == 0 && below(stress, 2) == 0)
         crew_kill_a_start(stress, (unsigned) below(stress, LEAST_START_US << below(stress, START_DOUBLINGS)));
     if (!crew_start(&crew, stress))

@@ -20,7 +20,8 @@ enum {
     OPTION_KILL,
     OPTION_KILLS,
     OPTION_STALL_SECONDS,
-    OPTION_LOGGED
+    OPTION_LOGGED,
+    OPTION_RESIZE
 };
 
 enum {
@@ -121,7 +122,7 @@ list_settings(const struct arguments *arguments, int dir_fd)
     while (arguments->settings[count])
         count++;
 
-    const char **settings = calloc(count + 4, sizeof *settings);
+    const char **settings = calloc(count + 5, sizeof *settings);
     const char **next = settings;
 
     if (!settings)
@@ -130,6 +131,8 @@ list_settings(const struct arguments *arguments, int dir_fd)
         *next++ = "shared_buffers=8MB";
         *next++ = "segment_size=1MB";
         *next++ = "max_wal_size=16MB";
+        if (arguments->options[OPTION_RESIZE])
+            *next++ = "max_shared_buffers=64MB";
     }
     memcpy(next, arguments->settings, count * sizeof *settings);
     return settings;
@@ -183,14 +186,16 @@ journals_make(struct board *board, const char *subdirectory)
     }
 }
 
-/* Lasts until the process exits. The files together are four times the pool, within limits. */
+/* Lasts until the process exits. The files together are four times the pool, and more than it can grow to. */
 static struct board *
-board_make(const struct site *site, const struct settings *settings, int jobs)
+board_make(const struct site *site, const struct settings *settings, int jobs, bool resizing)
 {
     static const char *const names[STRESS_FILES] = {"plain", "segmented"};
     static const unsigned formats[STRESS_FILES] = {0, PP_SEGMENTED | PP_CHECKSUM};
     pp_block pages = 2 * (pp_block) settings->shared_buffers;
 
+    if (resizing && pages < settings_capacity(settings) / 8 * 5)
+        pages = settings_capacity(settings) / 8 * 5;
     if (pages < MIN_FILE_PAGES)
         pages = MIN_FILE_PAGES;
     if (pages > MAX_FILE_BYTES / settings->page_size)
@@ -206,6 +211,7 @@ board_make(const struct site *site, const struct settings *settings, int jobs)
     board->dir = site->dir;
     board->settings = *settings;
     board->jobs = jobs;
+    board->resizing = resizing;
     shelves_make(board, strrchr(site->data, '/') + 1);
     journals_make(board, strrchr(site->data, '/') + 1);
     board->ledger = (struct ledger_entry *) &board->seats[jobs];
@@ -234,7 +240,7 @@ run_rounds(struct stress *stress, const struct arguments *arguments, const struc
 
     if (settings->max_backends < slots)
         return print_failure("a test of %d backends needs max_backends=%u or more", jobs, slots);
-    stress->board = board_make(site, settings, jobs);
+    stress->board = board_make(site, settings, jobs, arguments->options[OPTION_RESIZE] != NULL);
     if (!stress->board)
         return print_failure("out of memory");
     stress->board->killing = killing;
@@ -289,9 +295,12 @@ const struct command stress_command = {
                "Kills then hit the WAL writer and the whole pool too, and each recovery must\n"
                "give a prefix of the commits that holds all acknowledged ones.\n"
                "\n"
+               "With --resize the pool keeps growing and shrinking, between 16 pages and\n"
+               "max_shared_buffers. Some of those changes are given up half way.\n"
+               "\n"
                "It starts its own pool: in DIR, or without -D in a temporary directory. Unless\n"
-               "there is a pinpool.conf, shared_buffers starts as 8MB, segment_size as 1MB and\n"
-               "max_wal_size as 16MB.",
+               "there is a pinpool.conf, shared_buffers starts as 8MB, segment_size as 1MB,\n"
+               "max_wal_size as 16MB and, with --resize, max_shared_buffers as 64MB.",
     .example = "pinpool stress -j 8 --seconds 30 --kill -c shared_buffers=128kB",
     .takes = TAKES_SETTINGS | TAKES_JOBS | TAKES_JSON | NEEDS_NO_DIR,
     .options = {[OPTION_SECONDS] = {"seconds", "S", "how long to work (default: 10; with --kills, no limit)",
@@ -301,6 +310,7 @@ const struct command stress_command = {
                 [OPTION_KILLS] = {"kills", "N", "the same, and stop after N kills", 0},
                 [OPTION_STALL_SECONDS] = {"stall-seconds", "S", "how long a wait is a stall (default: 30)",
                                           0},
-                [OPTION_LOGGED] = {"logged", NULL, "use transactions on logged files", 0}},
+                [OPTION_LOGGED] = {"logged", NULL, "use transactions on logged files", 0},
+                [OPTION_RESIZE] = {"resize", NULL, "grow and shrink the pool meanwhile", 0}},
     .run = stress_test,
 };

@@ -120,9 +120,11 @@ struct board {
     const char *dir;
     struct settings settings;
     int jobs;
-    bool killing, logged;
+    bool killing, logged, resizing;
     AO_t phase;
     AO_t growth_allowed; /* pages; follows the run's progress, so that extends last to its end */
+    AO_t least_buffers;  /* the pool has no fewer. It is lowered before a shrink is asked for, */
+    AO_t shrinks;        /* ... and then this counts that */
     AO_t crowdings;      /* times that the seats' pins came to more than half the pool */
     AO_t tickets;        /* drawn by transactions */
     AO_t latest_mark;
@@ -177,6 +179,8 @@ uint64_t stress_random(uint64_t *state);
 
 /* Works in a seat until dismissed, or until something fails. NULL: attach first. Returns an exit code. */
 int stress_backend_main(struct board *board, int seat, pp_backend *backend);
+/* Counts one if the seats' pins come to more than half the pool. */
+void stress_count_crowding(struct board *board);
 const char *stress_operation_name(enum stress_operation operation);
 bool stress_operation_is_used(const struct board *board, enum stress_operation operation);
 /* The least latency that falls into `bucket`. */
@@ -206,6 +210,8 @@ struct stress {
     uint64_t wal_writer_kills; /* among those of workers */
     uint64_t crashes, crashes_with_loss, starts_killed;
     uint64_t transactions_verified;
+    uint64_t resizes, resizes_given_up;
+    uint32_t smallest_size, largest_size; /* in buffers, of those that resizes have reached */
     uint64_t counters[STRESS_COUNTERS];
     unsigned problem_count;
     json_t *problems; /* the first few */

@@ -288,7 +288,7 @@ int
 stress_transact_large(struct actor *actor)
 {
     const struct settings *settings = &actor->board->settings;
-    uint32_t kept = MAX(settings->shared_buffers / 4, LEAST_KEPT_PAGES);
+    uint32_t kept = MAX((uint32_t) AO_load_acquire(&actor->board->least_buffers) / 4, LEAST_KEPT_PAGES);
     uint32_t wanted = MIN(MIN(kept, settings->max_wal_size / 4), RECEIPT_MAX_PAGES);
     uint32_t most = wanted - (uint32_t) (receipt_bytes(wanted) / settings->page_size + 2);
     struct plan plan = {.count = most - (uint32_t) actor_below(actor, most / 2 + 1), .is_range = true};

@@ -10,3 +10,10 @@ $(BUILD)/tests/cli/stress/faulty-pinpool: $(call objects,tests/cli/stress/faults
 torture: torture-backups
 torture-backups: $(call tests,backup_load)
 	PINPOOL_TORTURE=1 CK_TIMEOUT_MULTIPLIER=20 $<
+
+.PHONY: torture-resize
+torture: torture-resize
+torture-resize: $(BUILD)/pinpool
+	for method in sync worker io_uring; do for logged in '' --logged; do \
+	    $< stress --resize --kill --seconds 20 $$logged -c io_method=$$method || exit; \
+	done; done

@@ -166,6 +166,7 @@ END_TEST
 START_TEST(a_collapse_that_allocates_nothing_is_not_believed)
 {
     struct conversation conversation;
+    struct description description;
     struct stat segment;
 
     faults->collapse_does_nothing = true;
@@ -174,7 +175,9 @@ START_TEST(a_collapse_that_allocates_nothing_is_not_believed)
     pool_start(SMALL_POOL("huge_pages=try"));
     assert_ok(protocol_order(&conversation, test_dir(), ORDER_INSPECT));
     ck_assert_int_eq(fstat(conversation.fds[0], &segment), 0);
-    ck_assert_int_ge(segment.st_blocks * S_BLKSIZE, segment.st_size);
+    assert_ok(control_describe(test_dir(), &description));
+    ck_assert_uint_ge(segment.st_blocks * S_BLKSIZE,
+                      fields_number(&description.fields, "shared_memory_bytes"));
     protocol_hang_up(&conversation);
     pool_stop();
 }

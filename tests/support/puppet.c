@@ -156,6 +156,16 @@ stage_set_up(void)
 }
 
 /* The puppets detach by themselves, so that no reclaim tidies up after the test. */
+static void
+assert_not_held(buffer_id first, buffer_id end)
+{
+    for (buffer_id buffer = first; buffer < end; buffer++)
+        if (bufmgr_is_pinned(&stage->pool.bufmgr, buffer) ||
+            (word_load(&bufmgr_descriptor(&stage->pool.bufmgr, buffer)->lock.word) &
+             (OWNER_MASK | LOCK_OF_PIN_WAITER)))
+            ck_abort_msg("buffer %u is still held", buffer);
+}
+
 void
 stage_tear_down(void)
 {
@@ -164,11 +174,8 @@ stage_tear_down(void)
         if (puppets[i].pid)
             puppet_do(&puppets[i], MOVE(LET_GO));
     }
-    for (buffer_id buffer = 0; buffer < stage->pool.bufmgr.descriptors; buffer++)
-        if (bufmgr_is_pinned(&stage->pool.bufmgr, buffer) ||
-            (word_load(&bufmgr_descriptor(&stage->pool.bufmgr, buffer)->lock.word) &
-             (OWNER_MASK | LOCK_OF_PIN_WAITER)))
-            ck_abort_msg("buffer %u is still held", buffer);
+    assert_not_held(0, bufmgr_span(&stage->pool.bufmgr));
+    assert_not_held(bufmgr_end_of(&stage->pool.bufmgr, 0), stage->pool.bufmgr.descriptors);
     for (unsigned i = 0; i < puppet_count; i++)
         if (puppets[i].pid)
             puppet_interrupt(&puppets[i], PUPPET_JUMP_OUT);

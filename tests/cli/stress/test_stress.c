@@ -117,6 +117,17 @@ START_TEST(logged_transactions_survive_kills_and_crashes)
 }
 END_TEST
 
+START_TEST(a_pool_survives_resizes_among_kills)
+{
+    const json_t *report = outcome_json(pinpool_ok("stress", "-D", ".", "--resize", "--kills", "150",
+                                                   "--json", "-c", "shared_buffers=1MB", "-c",
+                                                   "max_shared_buffers=4MB", _i ? "--logged" : "--seed=7"));
+
+    ck_assert(member_boolean(report, "ok"));
+    ck_assert_int_gt(member_integer(report, "resizes") + member_integer(report, "resizes_given_up"), 0);
+}
+END_TEST
+
 START_TEST(a_new_pool_takes_over_when_the_forked_backends_are_used_up)
 {
     const json_t *report = outcome_json(
@@ -392,6 +403,7 @@ test_suite(void)
     tcase_add_loop_test(logged, logged_transactions_survive_kills_and_crashes, 0, 2);
     tcase_add_loop_test(logged, a_transaction_or_await_that_breaks_a_promise_is_found, 0,
                         sizeof broken_transactions / sizeof *broken_transactions);
+    tcase_add_loop_test(passes, a_pool_survives_resizes_among_kills, 0, 2);
     tcase_add_test(passes, a_new_pool_takes_over_when_the_forked_backends_are_used_up);
     tcase_add_test(passes, an_interrupted_run_is_verified_reported_and_cleared_away);
     tcase_add_test(passes, a_run_that_cannot_start_leaves_nothing);
