@@ -35,6 +35,26 @@ admit_follower(struct bucket *bucket, const struct applicant *applicant)
     return status < 0 ? status : bucket_check_page_size(bucket, applicant->settings->page_size);
 }
 
+/* The log may be on a disk that is not mounted. A directory that has given out a mark has had one. */
+static int
+check_has_catalog(const struct claimant *claimant)
+{
+    if (claimant->mark == 0 || catalog_exists(claimant->dir_fd))
+        return 0;
+    return fail(EUCLEAN,
+                CATALOG_DIRECTORY " is missing, so no file would count as logged, and all would leave the "
+                                  "bucket. Put it back; or make that directory, if that is what you want");
+}
+
+/* A read comes first, since some stores answer a write to a mistyped bucket by making it. */
+static int
+check_store(struct bucket *bucket)
+{
+    int status = bucket_read_head(bucket);
+
+    return status < 0 && status != -ENOENT ? status : store_probe(bucket->store, bucket_deadline(bucket));
+}
+
 static int
 admit_writer(struct bucket *bucket, const struct applicant *applicant)
 {
@@ -42,9 +62,11 @@ admit_writer(struct bucket *bucket, const struct applicant *applicant)
     int status = stub_read(applicant->claimant.dir_fd, &stub);
     bool is_familiar = status == 0 && claim_is_familiar(bucket, stub);
 
-    if (is_familiar)
+    if (is_familiar) {
         bucket->patience_ms = FAMILIAR_PATIENCE_MS;
-    if (status == 0 && (status = store_probe(bucket->store, bucket_deadline(bucket))) == 0)
+        status = check_has_catalog(&applicant->claimant);
+    }
+    if (status == 0 && (status = check_store(bucket)) == 0)
         status = claim_bucket(bucket, &applicant->claimant, stub);
     free(stub);
     if (status == -EEXIST)

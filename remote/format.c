@@ -4,6 +4,7 @@
 #include "base/conf.h"
 #include "base/error.h"
 #include "storage/storage.h"
+#include "storage/warm_list.h"
 #include "wal/fences.h"
 
 #include <inttypes.h>
@@ -11,6 +12,8 @@
 #include <string.h>
 #include <sys/param.h>
 #include <xxhash.h>
+
+#define UNFINISHED "pinpool.unfinished-"
 
 /* Leaves room to add to a number from the bucket. */
 #define LARGEST_NUMBER (UINT64_C(1) << 62)
@@ -252,12 +255,15 @@ is_pools_own(const char *path)
 {
     static const char *const own[] = {CONF_FILE_NAME,      LOG_NAME,          WAL_DIRECTORY,
                                       WAL_CHECKPOINT_NAME, FENCES_DIRECTORY,  BUCKET_STUB_NAME,
-                                      "pinpool.sock",      "pinpool.running", "pinpool.unfinished-"};
+                                      "pinpool.sock",      "pinpool.running", WARM_LIST_NAME};
 
     for (size_t i = 0; i < sizeof own / sizeof *own; i++)
-        if (strncmp(path, own[i], strlen(own[i])) == 0)
-            return true;
-    return false;
+        if (strncmp(path, own[i], strlen(own[i])) == 0) {
+            const char *rest = path + strlen(own[i]);
+
+            return !*rest || *rest == '/' || strcmp(rest, ".new") == 0;
+        }
+    return strncmp(path, UNFINISHED, strlen(UNFINISHED)) == 0;
 }
 
 bool

@@ -57,6 +57,30 @@ store_append_encoded(char *url, size_t room, const char *text, const char *kept)
                               : snprintf(url + used, room - used, "%%%02X", (unsigned char) *text));
 }
 
+/* Returns what follows it. Only ASCII has to be escaped, so no store spells more than that by number. */
+static const char *
+decode_entity(const char *at, char *character)
+{
+    static const char *const names[] = {"&amp;", "&lt;", "&gt;", "&quot;", "&apos;"};
+    char *end;
+
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (strncmp(at, names[i], strlen(names[i])) == 0) {
+            *character = "&<>\"'"[i];
+            return at + strlen(names[i]);
+        }
+    }
+    if (at[1] == '#') {
+        unsigned long code = at[2] == 'x' ? strtoul(at + 3, &end, 16) : strtoul(at + 2, &end, 10);
+
+        if (*end == ';') {
+            *character = (char) code;
+            return end + 1;
+        }
+    }
+    return at + 1;
+}
+
 bool
 store_xml_text(const char *xml, const char *end, const char *name, char *text, size_t room)
 {
@@ -69,6 +93,8 @@ store_xml_text(const char *xml, const char *end, const char *name, char *text, s
     if (!stop || (size_t) (stop - start) - tag_length >= room)
         return false;
     (void) snprintf(text, room, "%.*s", (int) ((size_t) (stop - start) - tag_length), start + tag_length);
+    for (const char *from = text; (*text = *from); text++)
+        from = *from == '&' ? decode_entity(from, text) : from + 1;
     return true;
 }
 

@@ -12,7 +12,7 @@ enum {
     LONGEST_KEY_IN_XML = 8192
 };
 
-/* A name that is too long, or that XML has to escape, is not one of ours. */
+/* A name that is too long is not one of ours. */
 static int
 visit_entry(const char *entry, const char *end, store_visit_fn *visit, void *arg)
 {
@@ -29,7 +29,7 @@ visit_entry(const char *entry, const char *end, store_visit_fn *visit, void *arg
 
     const char *name = strrchr(key, '/') ? strrchr(key, '/') + 1 : key;
 
-    if (!*name || strchr(name, '&') || strlen(name) >= STORE_KEY_BYTES / 2)
+    if (!*name || strlen(name) >= STORE_KEY_BYTES / 2)
         return 0;
     return visit(arg, name, strtoull(size, NULL, 10), timegm(&parts));
 }

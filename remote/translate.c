@@ -266,7 +266,7 @@ level_name(struct publisher *self, const char *path, bool is_synced)
     if (!name || name->fate != ROLL_LOGGED)
         return known ? say_name(self, BUCKET_UNNAME, 0, path) : 0;
     if (!bucket_path_is_sound(path)) {
-        member_log(self->member, "%s is not published: its name is like those of the pool's own files", path);
+        member_log(self->member, "%s is not published: the pool keeps that name for itself", path);
         return 0;
     }
 

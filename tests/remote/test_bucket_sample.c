@@ -167,6 +167,7 @@ serve_forged(void)
 START_TEST(two_names_of_a_file_are_links)
 {
     forge_file(1, ".hidden", PAGE + 1, PAGE);
+    forge_file(2, "pinpool.wallet", 1, 0);
     forge_name(1, "a/b/other");
     serve_forged();
     pinpool_ok("restore", MOCK_URL, "copy");
@@ -174,8 +175,8 @@ START_TEST(two_names_of_a_file_are_links)
 }
 END_TEST
 
-static const char *const bad_names[] = {"../../out", "a/../../../out", "/out",
-                                        "",          "pinpool.conf",   "pinpool.wal/x"};
+static const char *const bad_names[] = {"../../out",    "a/../../../out", "/out",        "",
+                                        "pinpool.conf", "pinpool.wal/x",  "pinpool.warm"};
 
 START_TEST(no_name_leaves_the_directory_or_is_the_pool_s_own)
 {

@@ -76,6 +76,16 @@ END_TEST
 
 #endif
 
+START_TEST(a_listing_s_text_is_unescaped)
+{
+    static const char xml[] = "<A><Key>a&amp;b&lt;&#34;&#x27;&amp;amp;&c&#</Key></A>";
+    char text[64];
+
+    ck_assert(store_xml_text(xml, xml + strlen(xml), "Key", text, sizeof text));
+    ck_assert_str_eq(text, "a&b<\"'&amp;&c&#");
+}
+END_TEST
+
 START_TEST(times_are_read_as_people_write_them)
 {
     static const char *const same[] = {"2026-03-01T14:05:00Z",
@@ -119,6 +129,7 @@ test_suite(void)
 #else
     tcase_add_test(tests, a_build_without_libcurl_says_so);
 #endif
+    tcase_add_test(tests, a_listing_s_text_is_unescaped);
     tcase_add_test(tests, times_are_read_as_people_write_them);
     return suite;
 }

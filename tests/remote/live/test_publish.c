@@ -233,6 +233,19 @@ START_TEST(a_directory_that_does_not_continue_the_history_is_refused)
 }
 END_TEST
 
+START_TEST(a_lost_list_of_logged_files_does_not_empty_the_bucket)
+{
+    start(NULL);
+    put_word(data, 0, 1);
+    stop();
+    ck_assert_int_eq(rename(WRITER "/pinpool.wal", "unmounted"), 0);
+    assert_contains(try_to_start(WRITER, NULL).err, "pinpool.wal/logged is missing");
+    ck_assert_uint_eq(restored_word("data", NULL), 1);
+    program_exits(0, "mkdir", "-p", WRITER "/pinpool.wal/logged");
+    start_writer(WRITER, NULL);
+}
+END_TEST
+
 START_TEST(a_wrong_bucket_or_key_stops_the_start)
 {
     assert_contains(try_to_start(WRITER, ARGUMENTS("-c", "remote=s3://no-such-bucket/x")).err,
@@ -285,6 +298,7 @@ test_suite(void)
     tcase_add_test(tests, what_a_crash_left_unpublished_follows_the_next_start);
     tcase_add_test(tests, a_file_that_changed_while_it_was_not_logged_is_published_afresh);
     tcase_add_test(tests, a_directory_that_does_not_continue_the_history_is_refused);
+    tcase_add_test(tests, a_lost_list_of_logged_files_does_not_empty_the_bucket);
     tcase_add_test(tests, a_wrong_bucket_or_key_stops_the_start);
     tcase_add_test(tests, the_figures_are_shown_and_the_credentials_are_not);
     return suite;
