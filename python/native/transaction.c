@@ -59,6 +59,8 @@ begin(struct transaction *self)
     PyObject *badge = pages < 0 ? NULL : badge_new();
 
     if (!badge || connection_run(connection, &(struct call){.function = call_begin}) < 0) {
+        /* A signal handler may have raised though it began, and then later calls would join it. */
+        connection->owes_rollback = connection->has_work = true;
         Py_XDECREF(badge);
         return -1;
     }

@@ -244,7 +244,9 @@ connection_run(struct connection *self, struct call *call)
     call->backend = self->backend;
     self->was_raised = false;
     do {
-        self->thread = PyEval_SaveThread();
+        /* Set under the GIL: the next thread to get that may close us, and must interrupt the call. */
+        self->thread = PyThreadState_Get();
+        PyEval_SaveThread();
         result = run_once(self, call);
         PyEval_RestoreThread(self->thread);
         self->thread = NULL;

@@ -20,9 +20,13 @@ COUNTERS = """
     hits misses commits rollbacks deadlocks evictions reads blocks_read read_ns read_errors writes blocks_written
     write_ns write_errors syncs sync_ns checkpoints foreign_completions splits_leading_cached splits_later_cached
     splits_in_progress splits_segment pins_forwarded lock_waits lock_wait_ns io_waits io_wait_ns
-    backends_reclaimed workers_restarted wal_bytes wal_syncs wal_commits
+    backends_reclaimed workers_restarted wal_bytes wal_syncs wal_commits remote_reads remote_writes remote_deletes
+    remote_bytes_sent remote_bytes_received remote_failures blocks_warmed
 """
-GAUGES = "backends files ios_in_flight buffers used_buffers pinned_buffers dirty_buffers incarnation clean_start"
+GAUGES = """
+    backends files ios_in_flight buffers used_buffers pinned_buffers dirty_buffers incarnation clean_start warming
+    wal_bytes_per_second wal_commits_per_sync remote_role remote_lag_ms remote_last_error_time
+"""
 FIGURES = (*COUNTERS.split(), *GAUGES.split(), *(f"own_{name}" for name in COUNTERS.split()))
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import io
+import json
 import os
 import pickle
 import tarfile
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy
 
 import pinpool
-from support import BUFFERS, PAGE, PoolTest, command, page_of, pool_directory
+from support import BUFFERS, PAGE, PoolTest, command, errno_of, page_of, pool_directory
 
 
 class Connecting(PoolTest):
@@ -45,6 +46,11 @@ class Connecting(PoolTest):
         self.assertEqual(before["backends"], 3)
         with self.fails(errno.EINVAL, "nonsense"):
             self.pool.stats("nonsense")
+
+    def test_stats_has_every_figure_that_the_command_shows(self):
+        shown = json.loads(command("stats", "-D", self.directory, "--json").stdout)
+        own = {f"own_{name}" for name in shown if errno_of(self.pool.stats, f"own_{name}") == 0}
+        self.assertEqual(set(self.pool.stats()), set(shown) | own)
 
     def test_handles_cannot_be_pickled_or_made_by_hand(self):
         for thing in (self.pool, self.file, self.file.pin(0), self.file.stream(), self.pool.transaction()):

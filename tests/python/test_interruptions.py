@@ -8,7 +8,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from support import PAGE, PoolTest, errno_of, page_of
+from support import PAGE, PATIENCE, PoolTest, errno_of, page_of
 
 
 class Signals(PoolTest):
@@ -65,6 +65,23 @@ class Threads(PoolTest):
         closer = threading.Timer(0.01, self.pool.close)
         with self.other.pin(0, exclusive=True), self.fails(errno.EBADF), self.during_the_wait(closer.start):
             self.file.pread(1, 0)
+
+    def test_closing_ends_a_wait_that_has_only_just_let_go_of_the_gil(self):
+        def read(file, started):
+            started.append(True)
+            return errno_of(file.pread, 1, 0)
+
+        # A thread that lets go of the GIL while we are asking for it stands still until we have it.
+        self.addCleanup(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(1e-6)
+        with ThreadPoolExecutor(1) as threads, self.other.pin(0, exclusive=True):
+            for _ in range(50):
+                pool, started = self.connect(), []
+                reading = threads.submit(read, pool.open(self.name), started)
+                while not started:
+                    pass
+                pool.close()
+                self.assertEqual(reading.result(PATIENCE), errno.EBADF)
 
     def test_many_threads_and_finalizers_on_one_connection(self):
         file, shared = self.filled("long", 100), [None]
