@@ -2,6 +2,7 @@
 #include "storage/warm_list.h"
 
 #include "base/error.h"
+#include "base/group.h"
 #include "storage/postgres_page.h"
 #include "storage/storage.h"
 
@@ -145,6 +146,7 @@ warm_list_save(const struct warm_list *self, int dir_fd)
     int fd = openat(dir_fd, WARM_DRAFT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     int status = 0;
 
+    group_share(fd);
     if (fd < 0 || !write_and_sync(self, fd) ||
         renameat(dir_fd, WARM_DRAFT_NAME, dir_fd, WARM_LIST_NAME) != 0) {
         status = fail_errno("cannot write " WARM_LIST_NAME);
