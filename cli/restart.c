@@ -2,18 +2,16 @@
 #include "cli/cli.h"
 
 #include "proc/control.h"
+#include "proc/directory.h"
 #include "proc/launcher.h"
 #include "proc/overrides.h"
-#include "shmem/member.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -46,16 +44,10 @@ check_settings(const char *dir, const struct overrides *wanted)
 }
 
 static int
-replace_pool(const char *dir, const struct overrides *earlier, const struct overrides *wanted, bool on_demand)
+stop_and_start(const char *dir, const struct overrides *earlier, const struct overrides *wanted,
+               bool on_demand)
 {
     const char *list[MOST_SETTINGS + 1];
-
-    if (check_settings(dir, wanted) != EXIT_OK)
-        return print_failure("the pool was left running");
-    if (getpid() == 1)
-        return print_failure(
-            "a new pool would end with this process, which is pid 1; the pool was left running");
-
     int status = control_stop(dir, false);
 
     if (status != 0)
@@ -67,11 +59,34 @@ replace_pool(const char *dir, const struct overrides *earlier, const struct over
 
     /* Some settings fail only when they are tried, such as more memory than there is. */
     print_pool_failure();
-    if (start_with(dir, earlier, on_demand) == 0)
+    if ((status = start_with(dir, earlier, on_demand)) == 0)
         return print_failure("the pool was started again with its earlier -c settings");
     for (const char *const *option = overrides_list(earlier, list); *option; option++)
         print_note("the pool had been started with -c %s", *option);
-    return print_failure("the pool is stopped, with every committed edit on disk");
+    return print_failure("%s, with every committed edit on disk",
+                         status == -EBUSY ? "the earlier pool has stopped" : "the pool is stopped");
+}
+
+static int
+replace_pool(const char *dir, const struct overrides *earlier, const struct overrides *wanted, bool on_demand)
+{
+    if (check_settings(dir, wanted) != EXIT_OK)
+        return print_failure("the pool was left running");
+    if (getpid() == 1)
+        return print_failure(
+            "a new pool would end with this process, which is pid 1; the pool was left running");
+
+    int reservation = directory_reserve(dir);
+
+    if (reservation < 0) {
+        print_pool_failure();
+        return print_failure("the pool was left running");
+    }
+
+    int code = stop_and_start(dir, earlier, wanted, on_demand);
+
+    close(reservation);
+    return code;
 }
 
 /* The new pool would be ours, and would admit none of its owner's programs. */
@@ -89,16 +104,13 @@ refuse_for_owner(const char *dir, uid_t owner)
                          dir, owner);
 }
 
-/* The log shows whose the last pool was. */
 static int
 start_afresh(const struct arguments *arguments)
 {
-    char path[PATH_MAX];
-    struct stat log;
+    uid_t owner;
 
-    (void) snprintf(path, sizeof path, "%s/" LOG_NAME, arguments->dir);
-    if (geteuid() == 0 && lstat(path, &log) == 0 && log.st_uid != 0)
-        return refuse_for_owner(arguments->dir, log.st_uid);
+    if (directory_is_anothers(arguments->dir, &owner))
+        return refuse_for_owner(arguments->dir, owner);
     print_note("no pool was running; starting one");
     return launcher_start(arguments->dir, arguments->settings) != 0 ? print_pool_failure() : EXIT_OK;
 }

@@ -119,12 +119,13 @@ backend_attach_or_start(const char *dir, const char *const settings[], struct pp
     uint64_t deadline = clock_now() + STOP_PATIENCE_S * NS_PER_S;
     int status;
 
-    while (((status = backend_attach(dir, backend)) == -ECONNREFUSED || status == -ESHUTDOWN) &&
-           clock_now() < deadline) {
+    while ((status = backend_attach(dir, backend)) == -ECONNREFUSED || status == -ESHUTDOWN) {
         if (status == -ECONNREFUSED && (status = summon_launcher(dir, settings)) < 0 && status != -EBUSY)
             return status;
         if (status == -ESHUTDOWN && keeps_pages(dir))
             return fail(ESHUTDOWN, "the pool is closed, and cannot write its pages out; see " LOG_NAME);
+        if (status < 0 && clock_now() > deadline)
+            return status;
         if (status < 0)
             clock_sleep(STOP_PAUSE_MS * NS_PER_MS);
     }

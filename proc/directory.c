@@ -93,6 +93,44 @@ directory_lock(struct directory *self)
     return 0;
 }
 
+/* A record lock, which is apart from the launcher's flock(), and like that goes with its holder. */
+int
+directory_reserve(const char *path)
+{
+    int fd = descriptor_lift(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+
+    if (fd >= 0 && fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK}) == 0)
+        return fd;
+
+    int status = fail_errno("cannot lock %s", path);
+
+    descriptor_close(&fd);
+    return status;
+}
+
+bool
+directory_is_reserved(const char *path)
+{
+    int fd = descriptor_lift(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    struct flock lock = {.l_type = F_WRLCK};
+    bool is_reserved = fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+
+    descriptor_close(&fd);
+    return is_reserved;
+}
+
+/* The log shows whose the last pool was. */
+bool
+directory_is_anothers(const char *path, uid_t *owner)
+{
+    char name[PATH_MAX];
+    struct stat log;
+
+    (void) snprintf(name, sizeof name, "%s/" LOG_NAME, path);
+    *owner = lstat(name, &log) == 0 ? log.st_uid : 0;
+    return geteuid() == 0 && *owner != 0;
+}
+
 /* 0 if there is none. */
 static uint64_t
 socket_inode(const struct directory *self)

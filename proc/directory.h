@@ -25,6 +25,15 @@ int directory_lock(struct directory *self);
 int directory_open_socket_and_log(struct directory *self, struct member *member);
 void directory_remove_socket(struct directory *self);
 
+/*
+ * While the descriptor that this returns is open, no pool is started on demand in `path`. It is for a
+ * restart, which a program that reconnects would otherwise overtake, with settings of its own.
+ */
+int directory_reserve(const char *path);
+bool directory_is_reserved(const char *path);
+/* True if we are root, and the last pool in `path` was `owner`'s, who could not use one of ours. */
+bool directory_is_anothers(const char *path, uid_t *owner);
+
 bool directory_was_left_clean(const struct directory *self);
 int directory_mark_in_use(struct directory *self);
 void directory_mark_clean(const struct directory *self);

@@ -2,6 +2,7 @@
 #include "proc/summon.h"
 
 #include "base/error.h"
+#include "proc/directory.h"
 #include "proc/launcher.h"
 #include "proc/verdict.h"
 
@@ -136,10 +137,18 @@ summon_launcher(const char *dir, const char *const settings[])
 {
     char absolute[PATH_MAX];
     size_t count = 0;
+    uid_t owner;
     int status = launcher_locate(dir, absolute);
 
     if (status < 0)
         return status;
+    if (directory_is_reserved(absolute))
+        return fail(EBUSY, "\"pinpool restart\" has yet to start the pool in %s", absolute);
+    if (directory_is_anothers(absolute, &owner))
+        return fail(EACCES,
+                    "no pool is running in %s, and user %u, who ran the last, could not use one that root "
+                    "started; run \"pinpool start\" as that user",
+                    absolute, owner);
     while (settings && settings[count])
         count++;
 

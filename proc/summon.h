@@ -14,7 +14,7 @@
 #ifndef PROC_SUMMON_H
 #define PROC_SUMMON_H
 
-/* As launcher_start(), for a pool that stops when it is idle. -EBUSY if another has got there first. */
+/* As launcher_start(), for a pool that stops when it is idle. -EBUSY if another is there or on its way. */
 int summon_launcher(const char *dir, const char *const settings[]);
 
 #endif

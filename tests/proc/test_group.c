@@ -68,7 +68,7 @@ set_up(void)
 static void
 start_shared(void)
 {
-    assert_ok(launcher_start("pool", POOL("group=61000")));
+    assert_ok(launcher_start("pool", POOL("group=61000", "warm_restart=on")));
 }
 
 static void
@@ -138,6 +138,8 @@ START_TEST(members_attach_look_and_read_the_files_but_do_not_stop_the_pool)
     as(&members[!_i], read_files_directly);
     as(&members[_i], give_commands);
     pinpool_here(0, "stop");
+    ck_assert_int_eq(access("pool/pinpool.warm", F_OK), 0);
+    as(&members[!_i], read_files_directly);
 }
 END_TEST
 
@@ -199,6 +201,21 @@ fail_to_start(void)
     ck_assert_int_ne(access("pool", F_OK), 0);
 }
 
+START_TEST(root_attaches_to_a_users_pool_but_starts_none_in_its_place)
+{
+    pp_backend *backend;
+
+    if (!set_up())
+        return;
+    as(&owner, start_unshared);
+    assert_ok(pp_attach_or_start("pool", POOL("max_files=8"), &backend));
+    assert_ok(pp_detach(backend));
+    pinpool_here(0, "stop");
+    assert_fails(pp_attach_or_start("pool", POOL("max_files=8"), &backend), EACCES, "user 61001");
+    pinpool_here(3, "status");
+}
+END_TEST
+
 START_TEST(the_group_must_exist_and_have_the_owner_in_it)
 {
     if (set_up())
@@ -232,6 +249,7 @@ test_suite(void)
     tcase_add_loop_test(tests, members_attach_look_and_read_the_files_but_do_not_stop_the_pool, 0, 2);
     tcase_add_test(tests, a_private_directory_is_opened_and_its_files_are_read_through_the_workers);
     tcase_add_loop_test(tests, others_are_refused_even_if_they_can_reach_the_socket, 0, 2);
+    tcase_add_test(tests, root_attaches_to_a_users_pool_but_starts_none_in_its_place);
     tcase_add_test(tests, the_group_must_exist_and_have_the_owner_in_it);
     tcase_add_test(tests, a_group_is_shown_by_name_and_changes_at_a_restart);
     return suite;

@@ -1,4 +1,5 @@
 /* test_on_demand.c - pp_attach_or_start, idle_timeout, and the figures that tell one start from another. */
+#include "tests/support/deaths.h"
 #include "tests/support/program.h"
 
 #include "proc/control.h"
@@ -20,7 +21,8 @@
 
 enum {
     PROCESSES = 3,
-    THREADS = 3
+    THREADS = 3,
+    HEAD_START_MS = 100
 };
 
 static uint64_t
@@ -165,6 +167,46 @@ START_TEST(an_attach_that_races_with_an_idle_stop_succeeds_and_nothing_is_lost)
 }
 END_TEST
 
+static int
+reconnect(void *unused)
+{
+    pp_backend *backend;
+
+    (void) unused;
+    assert_ok(pp_attach_or_start(NULL, TINY("max_files=9"), &backend));
+    return pp_detach(backend);
+}
+
+/* The command is frozen between its two halves. With _i it is killed there, and the program goes ahead. */
+START_TEST(a_program_that_reconnects_does_not_get_in_before_a_restart)
+{
+    pool_start(TINY("max_files=7"));
+
+    pp_backend *backend = pool_attach();
+    pid_t checkpointer = slot_pid(backend, member_checkpointer_slot(&backend->pool.member));
+
+    process_freeze(checkpointer);
+
+    struct running_command restart =
+        program_start((const char *const[]){build_path("pinpool"), "restart", NULL}, true);
+
+    await_that(!member_pool_open(&backend->pool.member));
+    process_freeze(restart.pid);
+    ck_assert_int_eq(kill(checkpointer, SIGCONT), 0);
+    assert_ok(pp_detach(backend));
+    await_stop();
+
+    pid_t program = child_start(reconnect, NULL);
+
+    clock_sleep(HEAD_START_MS * NS_PER_MS);
+    ck_assert_int_eq(kill(restart.pid, _i ? SIGKILL : SIGCONT), 0);
+    ck_assert_int_eq(command_finish(restart).code, _i ? 128 + SIGKILL : 0);
+    child_join(program);
+    ck_assert_uint_eq(look_at(NULL).settings.max_files, _i ? 9 : 7);
+    assert_ok(control_stop(NULL, false));
+}
+END_TEST
+
 START_TEST(clean_start_tells_how_the_last_pool_ended)
 {
     pid_t launcher = pool_start(TINY("max_files=8"));
@@ -238,6 +280,7 @@ test_suite(void)
     tcase_add_test(tests, a_failed_start_returns_its_cause);
     tcase_add_test(tests, racing_threads_of_several_processes_get_one_pool);
     tcase_add_test(tests, an_attach_that_races_with_an_idle_stop_succeeds_and_nothing_is_lost);
+    tcase_add_loop_test(tests, a_program_that_reconnects_does_not_get_in_before_a_restart, 0, 2);
     tcase_add_test(tests, clean_start_tells_how_the_last_pool_ended);
     tcase_add_test(tests, private_pools_differ_in_incarnation_too);
     tcase_add_loop_test(tests, the_shared_library_finds_the_command, 0, 3);
