@@ -14,12 +14,14 @@ enum {
     LARGEST_RANGE_BYTES = 4 << 20,
     RANGES_AHEAD = 16,
     LEAD_FOR_LENGTH = 4, /* bounds what is fetched in vain when a run ends */
+    MOST_SPANS = 16,
+    WIDEST_GAP = 64 << 10, /* cheaper to fetch than to ask again */
     LONG_RUN_BYTES = 16 << 20,
     SLOW_RANGE_MS = 2000,
     UNUSED_MS = 5000
 };
 
-/* A node, or pages that lie side by side in a segment. */
+/* A node, or pages that lie close together in a segment. */
 struct range {
     struct store_request request; /* first */
     struct bucket_ref first;
@@ -71,14 +73,14 @@ find_range(struct fetch *self, const struct bucket_ref *ref, bool is_node)
     return self->last_found = range;
 }
 
-/* False if it has to wait for others to end. */
-static bool
+/* NULL if it has to wait for others to end. */
+static struct range *
 ask(struct fetch *self, const struct bucket_ref *first, size_t bytes, bool is_node)
 {
     struct range *range = self->under_way < MOST_UNDER_WAY ? malloc(sizeof *range + bytes) : NULL;
 
     if (!range)
-        return false;
+        return NULL;
     *range = (struct range){.first = *first,
                             .is_node = is_node,
                             .unread_bytes = bytes,
@@ -89,7 +91,7 @@ ask(struct fetch *self, const struct bucket_ref *first, size_t bytes, bool is_no
     self->ranges = self->last_found = range;
     self->bytes += bytes;
     self->under_way++;
-    return true;
+    return range;
 }
 
 static int
@@ -124,29 +126,45 @@ fetch_take(struct fetch *self, struct store_request *request)
         self->largest_range = min_u64(self->largest_range * 2, LARGEST_RANGE_BYTES);
 }
 
-/* Pages that are to be asked for together. */
-struct span {
-    struct bucket_ref first;
-    size_t bytes;
+/* Pages that are to be asked for. Each base puts those that have changed in other segments than the rest. */
+struct wants {
+    struct span {
+        struct bucket_ref first;
+        size_t bytes, gap_bytes;
+    } spans[MOST_SPANS];
+    size_t count;
     bool is_of_long_run;
 };
 
 static void
-flush(struct fetch *self, struct span *span)
+flush(struct fetch *self, struct wants *wants)
 {
-    if (span->bytes > 0 && ask(self, &span->first, span->bytes, false))
-        self->ranges->may_pass_disk = span->is_of_long_run;
-    span->bytes = 0;
+    for (const struct span *span = wants->spans; span < wants->spans + wants->count; span++) {
+        struct range *range = ask(self, &span->first, span->bytes, false);
+
+        if (range) {
+            range->unread_bytes -= span->gap_bytes;
+            range->may_pass_disk = wants->is_of_long_run;
+        }
+    }
+    wants->count = 0;
 }
 
 static void
-want(struct fetch *self, struct span *span, const struct bucket_ref *ref)
+want(struct fetch *self, struct wants *wants, const struct bucket_ref *ref)
 {
-    if (ref->segment != span->first.segment || ref->offset != span->first.offset + span->bytes)
-        flush(self, span);
-    if (span->bytes == 0)
-        span->first = *ref;
-    span->bytes += ref->bytes;
+    for (struct span *span = wants->spans; span < wants->spans + wants->count; span++) {
+        size_t end = span->first.offset + span->bytes;
+
+        if (ref->segment == span->first.segment && ref->offset >= end && ref->offset - end <= WIDEST_GAP) {
+            span->gap_bytes += ref->offset - end;
+            span->bytes += ref->offset - end + ref->bytes;
+            return;
+        }
+    }
+    if (wants->count == MOST_SPANS)
+        flush(self, wants);
+    wants->spans[wants->count++] = (struct span){*ref, ref->bytes, 0};
 }
 
 /* *ref is empty if the image has nothing to give to that page. FETCH_PENDING while a node is on its way. */
@@ -215,7 +233,7 @@ copy_from(struct fetch *self, struct range *range, const struct bucket_ref *ref,
 }
 
 static int
-place(struct fetch *self, const struct bucket_ref *ref, struct fetch_page *page, struct span *span,
+place(struct fetch *self, const struct bucket_ref *ref, struct fetch_page *page, struct wants *wants,
       struct batch *batch)
 {
     if (page->is_placed && page->checksum == ref->checksum)
@@ -230,7 +248,7 @@ place(struct fetch *self, const struct bucket_ref *ref, struct fetch_page *page,
              page_cache_read(&self->cache, self->shown->head.seal.history, ref->checksum, page->bytes))
         status = 0;
     else if (!range)
-        want(self, span, ref);
+        want(self, wants, ref);
     page->is_placed = status == 0;
     page->checksum = ref->checksum;
     return status;
@@ -240,7 +258,7 @@ int
 fetch_try(struct fetch *self, struct fetch_read *read)
 {
     const struct manifest_file *file = fetch_find_file(self->shown, read->file);
-    struct span span = {0};
+    struct wants wants = {0};
     struct batch batch;
     bool is_pending = false;
     int status = 0;
@@ -253,7 +271,7 @@ fetch_try(struct fetch *self, struct fetch_read *read)
         struct bucket_ref ref;
 
         if ((status = locate(self, file, read->block + i, &ref)) == 0 && ref.segment)
-            status = place(self, &ref, &read->pages[i], &span, &batch);
+            status = place(self, &ref, &read->pages[i], &wants, &batch);
         else
             read->pages[i].is_placed = false;
         is_pending |= status == FETCH_PENDING;
@@ -262,7 +280,7 @@ fetch_try(struct fetch *self, struct fetch_read *read)
         if (status < 0)
             read->count = i;
     }
-    flush(self, &span);
+    flush(self, &wants);
     keep_on_disk(self, &batch);
     for (uint32_t i = 0; !is_pending && i < read->count; i++)
         overlay_apply(&self->shown->overlay, (struct overlay_key){file->id, read->block + i},
@@ -296,21 +314,21 @@ run_ahead(struct fetch *self, struct fetch_run *run)
         (UINT64_C(1) << (63 - __builtin_clzl(min_u64(lead / 4, self->largest_range)))) / self->page_bytes;
     uint64_t blocks = divide_up(file->image_bytes, self->page_bytes);
     uint64_t end = min_u64((run->end + lead / self->page_bytes) / pages * pages, blocks);
-    struct span span = {.is_of_long_run = (run->ahead - run->first) * self->page_bytes >= LONG_RUN_BYTES};
+    struct wants wants = {.is_of_long_run = (run->ahead - run->first) * self->page_bytes >= LONG_RUN_BYTES};
     struct bucket_ref ref;
 
     for (uint64_t block = round_up(run->ahead, BUCKET_NODE_REFS);
          block < min_u64(end + lead / self->page_bytes, blocks); block += BUCKET_NODE_REFS)
         locate(self, file, block, &ref);
     for (; run->ahead < end && locate(self, file, run->ahead, &ref) == 0; run->ahead++) {
-        if (run->ahead % pages == 0)
-            flush(self, &span);
-        if (span.bytes == 0 && (self->bytes >= self->most_bytes || self->under_way >= MOST_UNDER_WAY / 2))
+        if (run->ahead % pages == 0 || wants.count == MOST_SPANS)
+            flush(self, &wants);
+        if (wants.count == 0 && (self->bytes >= self->most_bytes || self->under_way >= MOST_UNDER_WAY / 2))
             break;
         if (ref.segment && !find_range(self, &ref, false) && !page_cache_has(&self->cache, ref.checksum))
-            want(self, &span, &ref);
+            want(self, &wants, &ref);
     }
-    flush(self, &span);
+    flush(self, &wants);
 }
 
 void

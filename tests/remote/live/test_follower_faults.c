@@ -344,6 +344,26 @@ START_TEST(its_cache_stays_warm_across_bases)
 }
 END_TEST
 
+START_TEST(a_stream_merges_its_requests_though_bases_have_scattered_the_pages)
+{
+    start_behind_proxy(MANY_BLOCKS);
+    for (pp_block block = 0; block < MANY_BLOCKS; block += 5)
+        put_word(written, block * PAGE, block);
+    publish(writer);
+    set_retention("remote_retention = 2s\n");
+    write_until_next_base(0);
+    pinpool_ok("stop", "-D", FOLLOWER);
+    start_follower(ARGUMENTS("-c", "remote_interval=1h"));
+    follower = attach_to(FOLLOWER);
+    followed = open_in(follower, "data", PP_RDONLY);
+
+    uint64_t requests = stat_of(follower, "remote_reads");
+
+    assert_same_as_writer(written, followed);
+    ck_assert_uint_lt(stat_of(follower, "remote_reads") - requests, MANY_BLOCKS / 32);
+}
+END_TEST
+
 START_TEST(behind_the_retention_it_fails_old_misses_and_then_leaps)
 {
     char segment[BUCKET_KEY_BYTES];
@@ -465,6 +485,7 @@ test_suite(void)
     tcase_add_loop_test(damage, a_harmed_log_object_holds_it_until_the_next_base, 0, HARMS);
     tcase_add_loop_test(damage, names_and_sizes_from_the_bucket_are_not_trusted, 0, 3);
     tcase_add_test(time, its_cache_stays_warm_across_bases);
+    tcase_add_test(time, a_stream_merges_its_requests_though_bases_have_scattered_the_pages);
     tcase_add_test(time, behind_the_retention_it_fails_old_misses_and_then_leaps);
     tcase_add_test(deaths, a_new_worker_goes_on_at_the_moment_that_a_transaction_sees);
     tcase_add_loop_test(deaths, it_goes_on_after_its_writer_has_stopped_or_crashed, 0, 2);
