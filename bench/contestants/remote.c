@@ -53,7 +53,7 @@ read_on_follower(pp_backend *backend, int index, void *arg)
     require(pp_open(backend, FILE_NAME, PP_RDONLY, &part.file));
     if (part.trial->job.work == WORK_READ)
         return pages_work(&part), 0;
-    require(pp_stream_range(part.file, 0, PP_END, PP_SHARED | PP_BULK, &stream));
+    require(pp_stream_range(part.file, 0, PP_END, PP_SHARED, &stream));
     for (uint32_t block = 0; block < part.trial->job.pages; block++) {
         if (require(pp_stream_next(stream, &page, NULL)) == 0)
             trial_fail("the follower's file is too short");
