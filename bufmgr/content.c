@@ -183,10 +183,25 @@ content_unlock_shared(struct bufmgr *self, buffer_id buffer)
                       HOLDS_SHARE);
 }
 
+static bool
+is_being_zeroed(const struct bufmgr *self, buffer_id buffer)
+{
+    return word_load(&bufmgr_descriptor(self, buffer)->state) & BUFFER_ZEROING;
+}
+
+static bool
+is_being_edited(const struct bufmgr *self, buffer_id buffer)
+{
+    const struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
+    AO_t state = word_load(&descriptor->state);
+
+    return (state & BUFFER_ZEROING) || ((state & BUFFER_VALID) && (word_load(&descriptor->version) & 1));
+}
+
 /*
  * A commit looks for watchers after its swap, but settles its pages with no further barrier. So a watcher
  * that comes after the swap may be missed, and must look again by itself. It asks this before it asks whether
- * to wait at all.
+ * to wait at all. Zeroing and a growth do end with a barrier, so their watchers are spared this.
  */
 static bool
 is_being_settled(const struct bufmgr *self, buffer_id buffer)
@@ -206,7 +221,7 @@ watch(struct bufmgr *self, buffer_id buffer, unsigned flags, content_test_fn *is
 
     waiter.wanted |= mode;
     while (status == 0) {
-        if (is_being_settled(self, buffer))
+        if (is_busy == is_being_edited && is_being_settled(self, buffer))
             waiter.look_again_at = clock_after_ms(SETTLING_MS);
         if (!is_busy(self, buffer))
             break;
@@ -216,8 +231,6 @@ watch(struct bufmgr *self, buffer_id buffer, unsigned flags, content_test_fn *is
     if (is_to_listen(self, flags, status)) {
         bell_listen(self->member, waiter.key);
         word_set(lock, LOCK_WATCHERS);
-        if (is_being_settled(self, buffer))
-            bell_ring_at(self->member, clock_after_ms(SETTLING_MS));
         status = is_busy(self, buffer) ? wishes_note(self, waiter.wanted) : 0;
     }
     return explain(self, buffer, status);
@@ -227,21 +240,6 @@ int
 content_watch(struct bufmgr *self, buffer_id buffer, unsigned flags, content_test_fn *is_busy)
 {
     return is_busy(self, buffer) ? watch(self, buffer, flags, is_busy, 0) : 0;
-}
-
-static bool
-is_being_zeroed(const struct bufmgr *self, buffer_id buffer)
-{
-    return word_load(&bufmgr_descriptor(self, buffer)->state) & BUFFER_ZEROING;
-}
-
-static bool
-is_being_edited(const struct bufmgr *self, buffer_id buffer)
-{
-    const struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
-    AO_t state = word_load(&descriptor->state);
-
-    return (state & BUFFER_ZEROING) || ((state & BUFFER_VALID) && (word_load(&descriptor->version) & 1));
 }
 
 int

@@ -10,8 +10,9 @@
  * finds a cycle and is not its victim wakes those who outrank it, to look for themselves.
  *
  * A backend that is not blocked may have wishes instead (wishes.h), and may have given any of them up. So a
- * wish counts only if it has been repeated since the searcher began to wait. One that finds a cycle but for
- * such wishes rings their backends, which repeat the calls that they still want, and search in their turn.
+ * wish counts only if it has been repeated since the last member joined the cycle. One that finds a cycle but
+ * for such wishes rings their backends, which repeat the calls that they still want, and search in their
+ * turn.
  */
 #include "bufmgr/deadlock.h"
 
@@ -218,6 +219,26 @@ waits_for(const struct bufmgr *self, struct search *search, uint32_t waiter, uin
     return false;
 }
 
+static uint64_t
+waits_since(const struct bufmgr *self, const struct search *search, uint32_t waiter, uint32_t holder)
+{
+    const struct wish *wish = is_blocked(self, waiter) ? NULL : wish_between(self, search, waiter, holder);
+
+    return word_load(wish ? &wish->since : &slot_at(self, waiter)->waiting_since);
+}
+
+/* When the cycle's last member began to wait. */
+static uint64_t
+closed_at(const struct bufmgr *self, const struct search *search, int closing)
+{
+    const struct node *nodes = search->nodes;
+    uint64_t last = waits_since(self, search, nodes[closing].slot, nodes[0].slot);
+
+    for (int at = closing; at > 0; at = nodes[at].parent)
+        last = max_u64(last, waits_since(self, search, nodes[nodes[at].parent].slot, nodes[at].slot));
+    return last;
+}
+
 /* The search read each edge before it knew the holder to be blocked. So read them again, and then the counts.
  */
 static bool
@@ -250,14 +271,10 @@ give_up(struct bufmgr *self, const struct search *search, int closing)
     self->transaction.lost = self->transaction.open;
     self->lost_to = search->nodes[closing].slot + 1U;
 
-    const struct wish *winning = is_blocked(self, self->lost_to - 1)
-                                     ? NULL
-                                     : wish_between(self, search, self->lost_to - 1, self->member->slot);
     const AO_t *wanted =
         search->own_wish ? &search->own_wish->wanted : &slot_at(self, self->member->slot)->wanted;
 
-    self->winner_waits_since =
-        word_load(winning ? &winning->since : &slot_at(self, self->lost_to - 1)->waiting_since);
+    self->winner_waits_since = waits_since(self, search, self->lost_to - 1, self->member->slot);
     return fail_buffer(self, (buffer_id) word_load(wanted), EDEADLK, what);
 }
 
@@ -322,7 +339,12 @@ break_cycle(struct bufmgr *self, const struct wish *own_wish, uint64_t since)
             wake_higher_ranks(self, &search);
             return 0;
         }
-        if (confirm(self, &below, closing))
+
+        uint64_t closed = bells_used(self->member) ? closed_at(self, &below, closing) : 0;
+
+        if (closed > since)
+            search.repeated_after = below.repeated_after = since = closed;
+        else if (confirm(self, &below, closing))
             return give_up(self, &below, closing);
     }
     ask_for_repeats(self, &search, since);

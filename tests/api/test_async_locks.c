@@ -77,10 +77,22 @@ START_TEST(others_who_come_and_go_do_not_ring)
 }
 END_TEST
 
+/* As if it had been stopped right after the swap of its commit. */
+static void
+commit_without_settling(const struct puppet *holder)
+{
+    AO_t *commits = &stage->pool.wal.slots[holder->slot].commits;
+
+    word_store(commits, commit_next(word_load(commits), 0));
+}
+
 /* It counts events against the time that they took, so a slow machine cannot fail it. */
 START_TEST(a_long_wait_wakes_in_vain_every_20_ms_at_most)
 {
-    new_holder(0, PP_EXCLUSIVE);
+    struct puppet *holder = new_holder(0, _i ? PP_ZERO : PP_EXCLUSIVE);
+
+    if (_i)
+        commit_without_settling(holder);
     events_settle(stage);
 
     uint64_t start = clock_now();
@@ -94,6 +106,7 @@ START_TEST(a_long_wait_wakes_in_vain_every_20_ms_at_most)
     }
     assert_ok(pp_event_clear(stage));
     ck_assert(!events_come_within(stage, 45));
+    puppet_kill(holder);
 }
 END_TEST
 
@@ -236,6 +249,31 @@ START_TEST(a_call_that_was_given_up_makes_no_deadlock)
 }
 END_TEST
 
+/* The transaction waits all along, so the call was repeated in its time. But the third came after that. */
+START_TEST(waits_that_never_overlapped_make_no_deadlock)
+{
+    const struct member *member = &stage->pool.member;
+    struct puppet *third = new_holder(2, PP_EXCLUSIVE);
+    struct puppet *rival = new_rival(true);
+    pp_page mine;
+
+    assert_ok(pp_pin(stage_file, 0, PP_EXCLUSIVE, &mine));
+    puppet_block(rival, MOVE(PIN, 2, PP_SHARED));
+    assert_in_progress(try_pin(1, PP_SHARED));
+    assert_in_progress(try_pin(1, PP_SHARED));
+    assert_ok(pp_event_clear(stage));
+    puppet_block(third, MOVE(PIN, 0, PP_SHARED));
+    wake_slot(member, rival->slot, word_load(&member->waits[rival->slot]));
+    ck_assert(puppet_sleeps(rival));
+    ck_assert_uint_eq(backend_figure(stage, "deadlocks"), 0);
+
+    assert_in_progress(try_pin(1, PP_SHARED));
+    ck_assert_int_eq(puppet_result(rival), -EDEADLK);
+    assert_ok(pp_release(&mine));
+    assert_ok(puppet_result(third));
+}
+END_TEST
+
 /* Two backends of one thread. Each transaction takes its own page and then the other's, and retries at once.
  */
 struct contender {
@@ -303,7 +341,7 @@ test_suite(void)
     tcase_add_checked_fixture(tcase, stage_set_up, stage_tear_down);
     tcase_add_loop_test(tcase, the_holder_rings_as_it_lets_go_or_dies, 0, 2 * CONFLICTS);
     tcase_add_loop_test(tcase, others_who_come_and_go_do_not_ring, 0, 2);
-    tcase_add_test(tcase, a_long_wait_wakes_in_vain_every_20_ms_at_most);
+    tcase_add_loop_test(tcase, a_long_wait_wakes_in_vain_every_20_ms_at_most, 0, 2);
     tcase_add_loop_test(tcase, more_waits_than_a_bell_has_keys_are_all_heard, 0, 2);
     tcase_add_test(tcase, a_wait_has_no_place_in_the_queue);
     tcase_add_test(tcase, an_upgrade_that_has_to_wait_keeps_the_shared_lock);
@@ -312,6 +350,7 @@ test_suite(void)
     tcase_add_loop_test(tcase, a_younger_transaction_loses_when_it_repeats_its_call, 0, 2);
     tcase_add_test(tcase, a_blocked_transaction_loses_to_an_older_one_that_repeats_its_call);
     tcase_add_loop_test(tcase, a_call_that_was_given_up_makes_no_deadlock, 0, 2);
+    tcase_add_test(tcase, waits_that_never_overlapped_make_no_deadlock);
     tcase_add_loop_test(tcase, two_transactions_of_one_loop_both_get_through, 0, 2);
     return suite;
 }
