@@ -22,7 +22,8 @@ typedef uint64_t page_tag;
 
 /*
  * The state word. Its low bits are the header spinlock, which is held only to take a tag away. Above the
- * flags are its visitors: the set of those who have pinned the page since it came (shmem/holders.h).
+ * flags are its visitors: the set of those who have pinned the buffer since its last eviction
+ * (shmem/holders.h).
  */
 enum {
     BUFFER_VALID = 1 << OWNER_BITS,
@@ -144,14 +145,28 @@ version_settle(struct descriptor *descriptor)
 
 /* Under the header lock. In this order no view outlives the page's place in the table. */
 static inline void
-descriptor_forget_page(struct descriptor *descriptor)
+descriptor_untag(struct descriptor *descriptor, AO_t also_cleared)
 {
-    word_clear(&descriptor->state, BUFFER_VALID | BUFFER_DIRTY | BUFFER_LENT | BUFFER_VISITORS);
-    if (word_load(&descriptor->lock.word) & LOCK_READERS)
-        word_clear(&descriptor->lock.word, LOCK_READERS);
+    word_clear(&descriptor->state, BUFFER_VALID | BUFFER_DIRTY | BUFFER_LENT | also_cleared);
     version_unsettle(descriptor);
     word_store(&descriptor->stamp, 0);
     word_store(&descriptor->tag, 0);
+}
+
+/* The visitors stay. One that came for another file's page may have a pin, which an evictor must find. */
+static inline void
+descriptor_forget_page(struct descriptor *descriptor)
+{
+    descriptor_untag(descriptor, 0);
+}
+
+/* Only for one who has seen, under this header lock, that no visitor has a pin. */
+static inline void
+descriptor_forget_page_and_holders(struct descriptor *descriptor)
+{
+    descriptor_untag(descriptor, BUFFER_VISITORS);
+    if (word_load(&descriptor->lock.word) & LOCK_READERS)
+        word_clear(&descriptor->lock.word, LOCK_READERS);
 }
 
 static inline void

@@ -75,7 +75,7 @@ take_if_unused(struct bufmgr *self, buffer_id buffer, struct chain_place place, 
         return false;
     member_count(self->member, COUNT_EVICTIONS, (state & BUFFER_VALID) != 0);
     *evicted = state & BUFFER_VALID ? word_load(&descriptor->tag) : 0;
-    descriptor_forget_page(descriptor);
+    descriptor_forget_page_and_holders(descriptor);
     buftable_cut(&self->table, place, buffer);
     footprint_pin(self, buffer);
     return true;

@@ -5,8 +5,9 @@
  *
  * Whoever asks "does anyone hold it?" must know whose arrays to read. So a backend that holds an object is
  * also in a slot_set that the object keeps, which it joins once and does not leave when it lets go. The set
- * lies in the word of the lock that the asker takes, and only that lock's owner empties it. So a holder that
- * sees, in one load, that the lock is free and that it is in the set, will be found by the lock's next owner.
+ * lies in the word of the lock that the asker takes, and is emptied only under that lock, by one who has seen
+ * the holders go. So a holder that sees, in one load, that the lock is free and that it is in the set, will
+ * be found by the lock's next owner.
  *
  * Only a backend writes its own bits, or the launcher does once it is dead.
  */

@@ -2,6 +2,7 @@
  * test_pin_races.c - the windows between finding a buffer and claiming it. Each test stops one backend
  * inside such a window, and has another do its worst there.
  */
+#include "bufmgr/drop.h"
 #include "bufmgr/pin.h"
 #include "shmem/spinlock.h"
 #include "tests/support/reader.h"
@@ -109,7 +110,7 @@ rival_finishes_evicting_block_0(void)
     struct descriptor *descriptor = bufmgr_descriptor(bufmgr, buffer);
     struct chain_place place = buftable_find_place(&bufmgr->table, link_bucket(descriptor->link), buffer);
 
-    descriptor_forget_page(descriptor);
+    descriptor_forget_page_and_holders(descriptor);
     buftable_cut(&bufmgr->table, place, buffer);
     pattern_fill(bufmgr_page(bufmgr, buffer), SMALL_PAGE, 1);
     spinlock_release(&descriptor->state);
@@ -160,6 +161,27 @@ START_TEST(a_hit_whose_buffer_is_replaced_after_the_lookup_finds_its_page_anew)
 }
 END_TEST
 
+/*
+ * A stale lookup can lead to a page of another file, whose claim the pinner does not read. If the buffer
+ * could be reused between its look at the state and its look at the tag, it might find its own page there,
+ * and trust a pin that no evictor sees.
+ */
+START_TEST(a_pin_that_a_drop_has_not_seen_still_keeps_the_buffer_from_reuse)
+{
+    struct bufmgr *bufmgr = me.file->bufmgr;
+
+    reader_read(rival, 0, 1);
+
+    buffer_id buffer = reader_buffer(rival, 0);
+
+    assert_ok(pin_buffer(bufmgr, buffer));
+    drop_from(rival.file->bufmgr, rival.file->id, 0);
+    reader_read(rival, 0, BLOCKS);
+    ck_assert_uint_eq(word_load(&bufmgr_descriptor(bufmgr, buffer)->tag), 0);
+    pin_release(bufmgr, buffer);
+}
+END_TEST
+
 Suite *
 test_suite(void)
 {
@@ -171,5 +193,6 @@ test_suite(void)
     tcase_add_test(tcase, a_victim_that_is_pinned_after_it_was_chosen_is_spared);
     tcase_add_test(tcase, a_pin_that_comes_after_the_evictor_has_looked_finds_its_page_anew);
     tcase_add_test(tcase, a_hit_whose_buffer_is_replaced_after_the_lookup_finds_its_page_anew);
+    tcase_add_test(tcase, a_pin_that_a_drop_has_not_seen_still_keeps_the_buffer_from_reuse);
     return suite;
 }
