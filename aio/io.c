@@ -172,6 +172,7 @@ advance(struct aio *self, aio_ref ref, AO_t word, bool patient, uint64_t deadlin
         return word_load(&self->handles[index].word) != word;
     case AIO_IN_RING:
         if (uring_method_may_reap(self, aio_actor_of(word))) {
+            wait_tell_program(self->member);
             uring_method_await(self, aio_actor_of(word), ref, deadline);
             return true;
         }

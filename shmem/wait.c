@@ -94,7 +94,6 @@ sleep_unless_deadlocked(struct waiter *waiter)
     return status;
 }
 
-/* Only where we hold no inner lock, since the program may take its time. */
 static void
 tell_program(struct waiter *waiter)
 {
@@ -102,7 +101,7 @@ tell_program(struct waiter *waiter)
     enum wait_kind kind = wait_key_kind(waiter->key);
 
     if (self->on_wait && (is_interruptible(waiter->key) || kind == WAIT_IO || kind == WAIT_OWN_IO)) {
-        self->on_wait(self->on_wait_arg);
+        wait_tell_program(self);
         waiter->look_again_at = min_u64(waiter->look_again_at, clock_after_ms(ON_WAIT_MS));
     }
 }

@@ -125,6 +125,14 @@ wait_forget_interrupt(const struct member *self)
     word_store(&self->slots[self->slot].interrupted, false);
 }
 
+/* Before a sleep, for pp_on_wait. Only where we hold no inner lock, since the program may take its time. */
+static inline void
+wait_tell_program(const struct member *self)
+{
+    if (self->on_wait)
+        self->on_wait(self->on_wait_arg);
+}
+
 /* 0, or -EINTR with a message, which uses the interrupt up. */
 int wait_check_interrupt(const struct member *self);
 

@@ -318,6 +318,39 @@ START_TEST(a_wait_keeps_calling_the_program_which_may_end_it)
 }
 END_TEST
 
+static void
+count_call(void *calls)
+{
+    ++*(int *) calls;
+}
+
+/* Nobody else reaps the ring, so the read lasts until the pin waits for it. */
+static int
+wait_for_own_ring(pp_backend *own, int index, void *arg)
+{
+    int calls = 0;
+    pp_file *file;
+
+    (void) index, (void) arg;
+    assert_ok(pp_open(own, "data", 0, &file));
+    assert_ok(pp_prefetch(file, 0, 1));
+    assert_ok(pp_on_wait(own, count_call, &calls));
+    assert_ok(pp_pin(file, 0, PP_SHARED, &page));
+    assert_ok(pp_on_wait(own, NULL, NULL));
+    ck_assert_int_gt(calls, 0);
+    return pp_release(&page);
+}
+
+START_TEST(a_wait_in_a_ring_calls_the_program_too)
+{
+    struct io_mode mode;
+
+    pattern_file("data", SMALL_PAGE, 0, 1);
+    if (io_mode_get(IO_MODES - 1, &mode))
+        assert_ok(pp_run(test_dir(), SMALL_POOL(mode.method, mode.direct), 1, wait_for_own_ring, NULL));
+}
+END_TEST
+
 /* ---- The end of the pool ---- */
 
 START_TEST(an_idle_descriptor_becomes_readable_when_the_pool_ends)
@@ -360,5 +393,6 @@ test_suite(void)
     tcase_add_loop_test(tcase, a_wait_keeps_calling_the_program_which_may_end_it, 0, 3);
     tcase = test_case(suite, "closing");
     tcase_add_loop_test(tcase, an_idle_descriptor_becomes_readable_when_the_pool_ends, 0, 3);
+    tcase_add_test(test_case(suite, "rings"), a_wait_in_a_ring_calls_the_program_too);
     return suite;
 }
