@@ -11,12 +11,23 @@
 #define UPGRADER 1
 #define READER 2
 
-byte owner = NOBODY;
+byte owner = NOBODY, readers; /* one word */
 bool share[MORTALS];
 bool edits; /* the page's word, which leads into its owner's log */
 byte left, right, commits;
 bool committed[2];
 byte old[2];
+
+#define bit(slot) (1 << (slot))
+
+/* Only those in the word's set are looked at. */
+inline drain(slot)
+{
+    if
+    :: readers & bit(slot) -> !share[slot]
+    :: else
+    fi
+}
 
 inline lock_shared()
 {
@@ -25,7 +36,12 @@ inline lock_shared()
 #ifndef WITHOUT_BARRIER_AFTER_SHARE
         share[me] = true;
 #endif
+        readers = readers | bit(me);
+#ifndef WITHOUT_CONFIRMING_THE_SET
+        clear = owner == NOBODY && (readers & bit(me));
+#else
         clear = owner == NOBODY;
+#endif
         share[me] = true;
         if
         :: clear -> break
@@ -47,7 +63,7 @@ inline edit_from(value)
     right = old[me] + 1;
     d_step { committed[me] = true; commits++ };
     edits = false;
-    owner = NOBODY
+    d_step { owner = NOBODY; readers = readers & bit(me) }
 }
 
 proctype writer(byte me)
@@ -60,14 +76,14 @@ proctype writer(byte me)
             fi;
 #ifdef WITHOUT_CHECKING_THE_WORD_LAST
             if
-            :: owner == me -> !share[UPGRADER]; !share[READER]; break
+            :: owner == me -> drain(UPGRADER); drain(READER); break
             :: else
             fi
 #else
 #ifndef WITHOUT_DRAINING_READERS
-            !share[READER];
+            drain(READER);
 #endif
-            !share[UPGRADER];
+            drain(UPGRADER);
             if
             :: owner == me -> break
             :: else
@@ -90,7 +106,7 @@ proctype upgrader(byte me)
 #else
         d_step { owner == NOBODY -> owner = me };
 #endif
-        !share[READER];
+        drain(READER);
         share[me] = false;
         edit_from(seen)
     } unless { doomed == me };
@@ -108,8 +124,12 @@ proctype reader(byte me)
     gone[me] = true
 }
 
+/* The dead owner may not have seen the readers go, so the set stays. */
 inline free_lock()
 {
+#ifdef WITHOUT_KEEPING_THE_SET
+    readers = (owner == victim -> 0 : readers);
+#endif
 #ifndef WITHOUT_SWAPPING_THE_WORD_FREE
     d_step { owner = (owner == victim -> NOBODY : owner) }
 #else
