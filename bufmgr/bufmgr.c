@@ -17,20 +17,37 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 
-/* The hot regions come first, so that they share huge pages with all that lies before. */
+/*
+ * The table cannot grow, since searches take no lock. So it has a bucket for each buffer of the capacity,
+ * which leaves the usual two until the pool has half of that.
+ *
+ * A gap in the descriptors saves nothing unless it is as large as a huge page. After one the pages begin at a
+ * huge page of their own.
+ */
 static void
-lay_out_what_grows(struct bufmgr *self, struct layout *layout)
+lay_out_table(struct bufmgr *self, struct layout *layout)
 {
-    const struct member *member = self->member;
-    uint64_t region_bytes = REGION_BUFFERS / OBJECTS_IN_WORD * sizeof(AO_t);
+    uint32_t buffers = self->member->settings.shared_buffers;
 
-    buftable_layout(&self->table, layout, member, settings_planned_buffers(&member->settings),
+    buftable_layout(&self->table, layout, self->member, (uint32_t) max_u64(buffers, self->capacity / 2),
                     self->descriptors);
+    if ((self->capacity - buffers) * sizeof(struct descriptor) < HUGE_PAGE_BYTES)
+        return;
     layout_growth(layout, (struct growth){.room_bytes = self->capacity * sizeof(struct descriptor),
                                           .step_buffers = 1,
                                           .step_bytes = sizeof(struct descriptor),
                                           .rows = 1,
                                           .is_hot = true});
+    layout_skip_to(layout, HUGE_PAGE_BYTES);
+}
+
+/* The hot regions come first, so that they share huge pages with all that lies before. */
+static void
+lay_out_what_grows(struct bufmgr *self, struct layout *layout)
+{
+    uint64_t region_bytes = REGION_BUFFERS / OBJECTS_IN_WORD * sizeof(AO_t);
+
+    lay_out_table(self, layout);
     self->pages = layout_aligned(layout, self->capacity, self->page_bytes, MAX_PAGE_BYTES);
     layout_growth(layout, (struct growth){.step_buffers = 1,
                                           .step_bytes = self->page_bytes,
@@ -39,7 +56,7 @@ lay_out_what_grows(struct bufmgr *self, struct layout *layout)
                                           .holds_pages = true});
     layout_pad_growth(layout, HUGE_PAGE_BYTES);
     /* By whole regions, since that is how a reclaim searches a backend's bits. */
-    holders_layout(&self->holders, layout, member, self->descriptors);
+    holders_layout(&self->holders, layout, self->member, self->descriptors);
     layout_growth(layout, (struct growth){.room_bytes = self->capacity / REGION_BUFFERS * region_bytes,
                                           .step_buffers = REGION_BUFFERS,
                                           .step_bytes = region_bytes,

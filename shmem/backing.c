@@ -19,14 +19,14 @@ struct range {
 
 /* ---- Gaps ---- */
 
-/* A hot region's gap cuts no huge page, so that all of the region which is in use can have them. */
+/* A hot region's gap begins at a huge page, so that all of the region which is in use can have them. */
 static struct range
 gap_of(const struct backing *self, const struct growth *growth, uint32_t row, uint32_t buffers)
 {
     uint64_t unit = growth->is_hot && self->huge_pages != HUGE_PAGES_OFF ? HUGE_PAGE_BYTES : MIN_PAGE_BYTES;
     uint64_t offset = growth->offset + row * growth->row_bytes;
     uint64_t needed = divide_up(buffers, growth->step_buffers) * growth->step_bytes;
-    uint64_t end = (offset + growth->room_bytes) / unit * unit;
+    uint64_t end = (offset + growth->room_bytes) / MIN_PAGE_BYTES * MIN_PAGE_BYTES;
 
     return (struct range){min_u64(round_up(offset + needed, unit), end), end};
 }

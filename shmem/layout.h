@@ -24,7 +24,7 @@ struct growth {
 };
 
 enum {
-    MOST_GROWTHS = 4
+    MOST_GROWTHS = 5
 };
 
 struct layout {
@@ -92,6 +92,15 @@ layout_pad_growth(struct layout *layout, uint64_t alignment)
 {
     layout->bytes = round_up(layout->bytes, alignment);
     layout->growths[layout->growth_count - 1].room_bytes = layout->bytes - layout->last_offset;
+}
+
+/* Leaves a gap that never has memory. */
+static inline void
+layout_skip_to(struct layout *layout, uint64_t alignment)
+{
+    layout_region(layout, 0, 0);
+    layout_growth(layout, (struct growth){.step_buffers = 1, .rows = 1});
+    layout_pad_growth(layout, alignment);
 }
 
 #endif

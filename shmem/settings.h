@@ -81,7 +81,8 @@ settings_capacity(const struct settings *settings)
     return settings->max_shared_buffers ? settings->max_shared_buffers : settings->shared_buffers;
 }
 
-/* The number for which to size what cannot grow later. The usual room for growth adds nothing to it. */
+/* The number for which to size the I/O handles, which cannot grow later. The usual room for growth adds
+ * nothing to it. */
 static inline uint32_t
 settings_planned_buffers(const struct settings *settings)
 {

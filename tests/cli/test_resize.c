@@ -55,8 +55,7 @@ start_held_up_shrink(void)
     struct running_command reload = command_start(ARGUMENTS("reload", "-c", "shared_buffers=16"));
     struct stat said = {0};
 
-    while (fstat(reload.err_fd, &said) == 0 && said.st_size == 0)
-        ck_assert_msg((test_pause(), !process_is_dead(reload.pid)), "nothing held the shrink up");
+    await_that(fstat(reload.err_fd, &said) != 0 || said.st_size > 0);
     return reload;
 }
 
@@ -269,6 +268,19 @@ START_TEST(memory_that_is_not_there_is_an_error_and_changes_nothing)
 }
 END_TEST
 
+START_TEST(growth_that_would_wake_the_oom_killer_is_refused)
+{
+    if (!confine_tmpfs("/proc", "size=1m"))
+        return;
+    pool_start(POOL("shared_buffers=4MB"));
+    write_text("/proc/meminfo", "MemAvailable: 8192 kB\n");
+    assert_fails(try_resize(16 * MB_PAGES), ENOMEM, "more memory, but only 8MB is available");
+    ck_assert_uint_eq(pool_stat("buffers"), 4 * MB_PAGES);
+    resize(8 * MB_PAGES);
+    pool_stop();
+}
+END_TEST
+
 static void
 fill_up(const char *path)
 {
@@ -440,7 +452,37 @@ START_TEST(a_page_that_is_always_in_use_is_moved_all_the_same)
 }
 END_TEST
 
-/* ---- Deaths ---- */
+/* ---- Stops and deaths ---- */
+
+static void
+await_edits_on_disk(pp_block blocks)
+{
+    int fd = open("data", O_RDONLY | O_CLOEXEC);
+    char page[PAGE];
+
+    for (pp_block block = 0; block < blocks; block++)
+        await_that(pread(fd, page, PAGE, (off_t) block * PAGE) == PAGE &&
+                   pattern_matches(page, PAGE, block + EDITED));
+    close(fd);
+}
+
+START_TEST(a_stop_does_not_wait_for_a_shrink)
+{
+    pp_page page;
+
+    start_full_pool();
+    edit_all(64);
+    assert_ok(pp_pin(stage_file, block_in_high_buffer(), 0, &page));
+
+    struct running_command reload = command_start(ARGUMENTS("reload", "-c", "shared_buffers=16"));
+
+    await_that(bufmgr_size(&stage->pool.bufmgr) == 16);
+    pool_stop();
+    ck_assert_int_eq(command_finish(reload).code, 1);
+    pp_detach(stage);
+    await_edits_on_disk(64);
+}
+END_TEST
 
 START_TEST(a_shrink_outlives_its_workers_and_ends_with_the_backend_that_held_it_up)
 {
@@ -469,23 +511,18 @@ END_TEST
 START_TEST(a_launcher_that_dies_during_a_shrink_loses_no_page)
 {
     pid_t launcher = start_full_pool();
-    char page[PAGE];
+    pid_t writer = slot_pid(stage, member_writer_slot(&stage->pool.member));
 
     edit_all(64);
-    process_freeze(slot_pid(stage, member_writer_slot(&stage->pool.member)));
+    process_freeze(writer);
 
     struct running_command reload = command_start(ARGUMENTS("reload", "-c", "shared_buffers=16"));
-    pid_t writer = slot_pid(stage, member_writer_slot(&stage->pool.member));
-    int fd = open("data", O_RDONLY | O_CLOEXEC);
 
     await_that(vacate_is_asked(&stage->pool.bufmgr));
     child_kill(launcher);
-    ck_assert_int_eq(kill(writer, SIGKILL), 0);
+    process_end(writer);
     ck_assert_int_eq(command_finish(reload).code, 1);
-    for (pp_block block = 0; block < 64; block++)
-        await_that(pread(fd, page, PAGE, (off_t) block * PAGE) == PAGE &&
-                   pattern_matches(page, PAGE, block + EDITED));
-    close(fd);
+    await_edits_on_disk(64);
     pp_detach(stage);
 }
 END_TEST
@@ -504,12 +541,14 @@ test_suite(void)
     tcase_add_test(sizes, the_default_allows_four_times_the_size_and_more_needs_a_restart);
     tcase_add_loop_test(sizes, the_default_gives_way_to_a_limit_on_addresses_or_files, 0, 2);
     tcase_add_test(sizes, memory_that_is_not_there_is_an_error_and_changes_nothing);
+    tcase_add_test(sizes, growth_that_would_wake_the_oom_killer_is_refused);
     tcase_add_loop_test(sizes, a_view_of_a_lost_buffer_can_be_read_even_when_dev_shm_is_full, 0, 2);
     tcase_add_test(sizes, a_transaction_may_keep_a_quarter_of_the_present_size);
     tcase_add_test(obstacles, a_shrink_names_the_pin_that_holds_it_up_fails_no_miss_and_can_be_given_up);
     tcase_add_test(obstacles, a_shrink_waits_for_a_stream_that_is_further_ahead_than_it_allows);
     tcase_add_loop_test(obstacles, a_prefetch_that_nobody_waits_for_holds_nothing_up, 0, IO_MODES);
     tcase_add_test(obstacles, a_page_that_is_always_in_use_is_moved_all_the_same);
+    tcase_add_test(deaths, a_stop_does_not_wait_for_a_shrink);
     tcase_add_test(deaths, a_shrink_outlives_its_workers_and_ends_with_the_backend_that_held_it_up);
     tcase_add_test(deaths, a_launcher_that_dies_during_a_shrink_loses_no_page);
     return suite;
