@@ -10,9 +10,9 @@
  * finds a cycle and is not its victim wakes those who outrank it, to look for themselves.
  *
  * A backend that is not blocked may have wishes instead (wishes.h), and may have given any of them up. So a
- * wish counts only if it has been repeated since the last member joined the cycle. One that finds a cycle but
- * for such wishes rings their backends, which repeat the calls that they still want, and search in their
- * turn.
+ * wish counts only if it has been repeated since the last member joined the cycle, and only against those who
+ * were in its way then. One that finds a cycle but for such wishes rings their backends, which repeat the
+ * calls that they still want, and search in their turn.
  */
 #include "bufmgr/deadlock.h"
 
@@ -101,6 +101,17 @@ is_in_way_of(const struct bufmgr *self, wait_key wanted, uint32_t slot)
            holders_include(&self->holders, buffer, HOLDS_SHARE, slot);
 }
 
+static slot_set
+all_in_way_of(const struct bufmgr *self, wait_key wanted, uint32_t waiter)
+{
+    slot_set blockers = 0;
+
+    for (uint32_t slot = 0; slot < word_load(&self->member->roster->slots_used); slot++)
+        if (slot != waiter && is_in_way_of(self, wanted, slot))
+            blockers |= slot_set_of(slot);
+    return blockers;
+}
+
 static bool
 outranks(const struct bufmgr *self, uint32_t slot, uint32_t other)
 {
@@ -144,6 +155,13 @@ is_blocked(const struct bufmgr *self, uint32_t slot)
     return word_load(&slot_at(self, slot)->blockings) & 1;
 }
 
+static bool
+counts_against(const struct search *search, const struct wish *wish, uint32_t holder)
+{
+    return wish == search->own_wish || !search->repeated_after ||
+           !(slot_set_of(holder) & ~word_load(&wish->blockers));
+}
+
 /* The wish with which `waiter` waits for `holder`, or NULL. */
 static const struct wish *
 wish_between(const struct bufmgr *self, const struct search *search, uint32_t waiter, uint32_t holder)
@@ -154,7 +172,7 @@ wish_between(const struct bufmgr *self, const struct search *search, uint32_t wa
         wait_key wanted =
             waiter != self->member->slot || wish == search->own_wish ? counted(self, search, wish) : 0;
 
-        if (wanted && is_in_way_of(self, wanted, holder))
+        if (wanted && is_in_way_of(self, wanted, holder) && counts_against(search, wish, holder))
             return wish;
     }
     return NULL;
@@ -294,7 +312,16 @@ wake_higher_ranks(const struct bufmgr *self, const struct search *search)
     }
 }
 
-/* If there is a cycle but for wishes that have not been repeated since that time, asks for them to be. */
+static bool
+is_stale(const struct bufmgr *self, const struct wish *wish, uint32_t waiter, uint64_t since)
+{
+    wait_key wanted = word_load(&wish->wanted);
+
+    return wanted && (word_load(&wish->repeated_at) < since ||
+                      (all_in_way_of(self, wanted, waiter) & ~word_load(&wish->blockers)));
+}
+
+/* If there is a cycle but for wishes that are stale, asks for them to be repeated. */
 static bool
 ask_for_repeats(const struct bufmgr *self, struct search *search, uint64_t since)
 {
@@ -306,7 +333,7 @@ ask_for_repeats(const struct bufmgr *self, struct search *search, uint64_t since
 
         for (const struct wish *wish = wishes_of(self, slot); wish < wishes_of(self, slot) + MAX_WISHES;
              wish++)
-            if (word_load(&wish->wanted) && word_load(&wish->repeated_at) < since)
+            if (is_stale(self, wish, slot, since))
                 bell_ring(self->member, slot);
     }
     return true;
@@ -364,12 +391,13 @@ deadlock_check(void *context)
 }
 
 int
-deadlock_check_wish(struct bufmgr *self, const struct wish *wish)
+deadlock_check_wish(struct bufmgr *self, struct wish *wish)
 {
     uint64_t since = word_load(&wish->since);
     struct search search;
 
     show_rank(self, since);
+    word_store(&wish->blockers, all_in_way_of(self, word_load(&wish->wanted), self->member->slot));
     barrier_full(); /* as marking itself blocked would be: the last to join a cycle sees all of it */
     if (word_load(&wish->repeated_at))
         return break_cycle(self, wish, since);

@@ -11,7 +11,7 @@
 int deadlock_check(void *context);
 
 /* The same for a call with PP_ASYNC, which has just made or repeated that wish. */
-int deadlock_check_wish(struct bufmgr *self, const struct wish *wish);
+int deadlock_check_wish(struct bufmgr *self, struct wish *wish);
 
 /* Before the retry of a backend whose `lost_to` is set: lets the winner get through first. */
 void deadlock_give_way(struct bufmgr *self);

@@ -24,6 +24,7 @@ struct wish {
     AO_t tag;    /* nothing keeps the buffer from being reused */
     AO_t since;
     AO_t repeated_at; /* 0 until it has been */
+    AO_t blockers;    /* a slot_set: those who were in its way at the last try */
     uint64_t round, asked_at, timed_from;
 };
 

@@ -274,6 +274,33 @@ START_TEST(waits_that_never_overlapped_make_no_deadlock)
 }
 END_TEST
 
+/* The call was last repeated while another had the page, and may have been given up before this holder came.
+ */
+START_TEST(a_call_does_not_count_against_a_holder_that_came_after_it)
+{
+    struct puppet *earlier = new_holder(1, PP_EXCLUSIVE);
+    pp_backend *rival = pool_attach();
+    pp_file *file;
+    pp_page mine;
+
+    assert_ok(pp_open(rival, "data", 0, &file));
+    assert_ok(pp_pin(stage_file, 0, PP_EXCLUSIVE, &mine));
+    assert_ok(pp_begin(rival, 0));
+    assert_in_progress(pp_pin(file, 0, PP_SHARED | PP_ASYNC, &page));
+    assert_in_progress(try_pin(1, PP_SHARED));
+    assert_in_progress(try_pin(1, PP_SHARED));
+    puppet_do(earlier, MOVE(LET_GO));
+    assert_ok(pp_pin(file, 1, PP_EXCLUSIVE | PP_HOLD, &page) || pp_release(&page));
+    assert_in_progress(pp_pin(file, 0, PP_SHARED | PP_ASYNC, &page));
+
+    assert_in_progress(try_pin(1, PP_SHARED));
+    ck_assert(events_were_rung(rival));
+    assert_fails(pp_pin(file, 0, PP_SHARED | PP_ASYNC, &page), EDEADLK, "deadlock");
+    assert_ok(pp_release(&mine));
+    pp_detach(rival);
+}
+END_TEST
+
 /* Two backends of one thread. Each transaction takes its own page and then the other's, and retries at once.
  */
 struct contender {
@@ -351,6 +378,7 @@ test_suite(void)
     tcase_add_test(tcase, a_blocked_transaction_loses_to_an_older_one_that_repeats_its_call);
     tcase_add_loop_test(tcase, a_call_that_was_given_up_makes_no_deadlock, 0, 2);
     tcase_add_test(tcase, waits_that_never_overlapped_make_no_deadlock);
+    tcase_add_test(tcase, a_call_does_not_count_against_a_holder_that_came_after_it);
     tcase_add_loop_test(tcase, two_transactions_of_one_loop_both_get_through, 0, 2);
     return suite;
 }
