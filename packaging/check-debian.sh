@@ -27,7 +27,7 @@ build() {
 
 # The one tag that is let pass is about the licence, which has not been chosen.
 lint() {
-    lintian --allow-root --fail-on error,warning ./*.changes
+    lintian --allow-root --fail-on error,warning --suppress-tags copyright-without-copyright-notice ./*.changes
 }
 
 run_example() {
