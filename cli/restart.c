@@ -115,6 +115,17 @@ start_afresh(const struct arguments *arguments)
     return launcher_start(arguments->dir, arguments->settings) != 0 ? print_pool_failure() : EXIT_OK;
 }
 
+/* A reload may have left -c settings that no pool has started with. They are nothing to fall back on. */
+static void
+forget_untried(struct overrides *earlier, const struct fields *pool)
+{
+    for (const char *name = NULL; (name = fields_next(pool, "untried", name));)
+        if (settings_find(name) >= 0)
+            overrides_remove(earlier, (size_t) settings_find(name));
+    for (const char *option = NULL; (option = fields_next(pool, "tried", option));)
+        overrides_add(earlier, option);
+}
+
 static int
 restart(const struct arguments *arguments)
 {
@@ -140,6 +151,7 @@ restart(const struct arguments *arguments)
         print_pool_failure();
         return print_failure("the pool was left running");
     }
+    forget_untried(&earlier, &pool.fields);
     return replace_pool(arguments->dir, &earlier, &wanted, fields_number(&pool.fields, "on_demand"));
 }
 

@@ -325,13 +325,14 @@ launcher_run(const struct launch *launch)
         .signal_fd = -1,
     };
     struct rlimit *files = &self.children.caller_files;
-    sigset_t too_large;
+    sigset_t blocked;
 
     descriptor_fill_standard();
     /* Going over RLIMIT_FSIZE should be an error like any other, here and in the workers. */
-    sigemptyset(&too_large);
-    sigaddset(&too_large, SIGXFSZ);
-    sigprocmask(SIG_BLOCK, &too_large, &self.children.caller_mask);
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGXFSZ);
+    sigaddset(&blocked, SIGHUP); /* a reload that comes during recovery is made once the pool is open */
+    sigprocmask(SIG_BLOCK, &blocked, &self.children.caller_mask);
     getrlimit(RLIMIT_NOFILE, files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files->rlim_max, files->rlim_max});
 

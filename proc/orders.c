@@ -112,7 +112,7 @@ describe(struct launcher *self, const struct asker *asker)
     fields_add_number(&fields, "huge_pages", self->pool.header->huge_pages);
     fields_add(&fields, "io_method", "%s", settings_io_method_name(settings->io_method));
     fields_add_number(&fields, "io_direct", settings->io_direct);
-    overrides_to_fields(&self->reload.overrides, &fields);
+    reload_describe(self, &fields);
     if (remote_role_of(settings) != REMOTE_NONE)
         describe_remote(self, &fields);
     peer_reply_with(asker->peer, &fields);

@@ -246,6 +246,23 @@ reload_begin(struct launcher *self, struct peer *asker, const struct fields *req
     return 0;
 }
 
+void
+reload_describe(const struct launcher *self, struct fields *fields)
+{
+    const struct settings_report *report = report_of(self);
+    char value[SETTING_TEXT_BYTES];
+
+    overrides_to_fields(&self->reload.overrides, fields);
+    for (uint64_t left = word_load(&report->pending); left; left &= left - 1) {
+        size_t setting = (size_t) __builtin_ctzll(left);
+        const char *name = settings_show(self->pool.member.in_force, setting, value);
+
+        fields_add(fields, "untried", "%s", name);
+        if (report->origins.of[setting] == ORIGIN_OVERRIDE)
+            fields_add(fields, "tried", "%s=%s", name, value);
+    }
+}
+
 /* ---- Seeing changes through ---- */
 
 /* A reload waits for all the changes that it found wanted, whoever began them. */

@@ -21,6 +21,8 @@ void reload_publish_first(struct launcher *self);
 int reload_begin(struct launcher *self, struct peer *asker, const struct fields *request);
 /* The asker has hung up: gives up those of its changes that are still under way. */
 void reload_abandon(struct launcher *self, struct peer *asker);
+/* For a restart: the -c settings, and how those in force differ from them. */
+void reload_describe(const struct launcher *self, struct fields *fields);
 /* For each turn of the launcher's loop. Returns when it next wants one. */
 uint64_t reload_tend(struct launcher *self);
 

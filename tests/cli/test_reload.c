@@ -4,11 +4,14 @@
 #include "bufmgr/stream.h"
 #include "proc/inspect.h"
 #include "tests/support/command.h"
+#include "tests/support/deaths.h"
 
+#include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -91,6 +94,49 @@ START_TEST(it_says_what_changed_and_what_needs_a_restart)
     ck_assert_str_eq(sources("io_max_concurrency"), "65 -c - -");
     assert_contains(pinpool_ok("reload", "--reset").out, "io_max_concurrency = 64\nlock_timeout = 1s\n");
     pinpool_ok("stop");
+}
+END_TEST
+
+START_TEST(a_pending_setting_that_cannot_start_does_not_leave_the_pool_down)
+{
+    pool_start(POOL("max_files=8"));
+    pinpool_ok("reload", "-c", "shared_buffers=7TB", "-c", "segment_size=1MB", "-c", "lock_timeout=3s");
+    assert_contains(program_exits(1, build_path("pinpool"), "restart"), "started again with its earlier");
+    ck_assert_str_eq(sources("shared_buffers"), "2MB -c - -");
+    ck_assert_str_eq(sources("segment_size"), "1GB default - -");
+    ck_assert_str_eq(sources("lock_timeout"), "3s -c - -");
+    pinpool_ok("stop");
+}
+END_TEST
+
+static bool
+has_begun_to_launch(pid_t pid)
+{
+    char path[64];
+
+    (void) snprintf(path, sizeof path, "/proc/%d/status", pid);
+
+    const char *blocked = strstr(program_exits(0, "cat", path), "SigBlk:");
+
+    return strtoull(blocked + strlen("SigBlk:"), NULL, 16) >> (SIGXFSZ - 1) & 1;
+}
+
+/* It waits for the directory's lock here, as it might for a long recovery. */
+START_TEST(sighup_does_not_end_a_pool_that_is_still_starting)
+{
+    int lock = open(".", O_RDONLY | O_CLOEXEC);
+
+    write_text("pinpool.conf", "shared_buffers = 16\n");
+    ck_assert_int_eq(flock(lock, LOCK_EX), 0);
+
+    struct running_command start =
+        program_start((const char *const[]){build_path("pinpool"), "start", "--foreground", NULL}, true);
+
+    await_that(has_begun_to_launch(start.pid));
+    ck_assert(kill(start.pid, SIGHUP) == 0 && close(lock) == 0);
+    await_that(access("pinpool.sock", F_OK) == 0 || process_state(start.pid) == 'Z');
+    pinpool_ok("stop");
+    ck_assert_int_eq(command_finish(start).code, 0);
 }
 END_TEST
 
@@ -312,6 +358,8 @@ test_suite(void)
     TCase *tests = test_case(suite, "reload");
 
     tcase_add_test(tests, it_says_what_changed_and_what_needs_a_restart);
+    tcase_add_test(tests, a_pending_setting_that_cannot_start_does_not_leave_the_pool_down);
+    tcase_add_test(tests, sighup_does_not_end_a_pool_that_is_still_starting);
     tcase_add_test(tests, a_pending_page_size_does_not_rescale_other_sizes);
     tcase_add_test(tests, a_bad_setting_changes_nothing);
     tcase_add_test(tests, sighup_wakes_the_checkpointer_and_the_idle_timer);
