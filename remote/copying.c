@@ -288,13 +288,14 @@ between_leaves_of_base(struct publisher *self)
 static int
 begin_base(struct publisher *self, struct base *base)
 {
-    int status = (base->jobs.list = calloc(self->manifest.file_count + 1, sizeof *base->jobs.list)) &&
-                         (base->draft.bytes = calloc(1, sizeof(struct bucket_base)))
-                     ? outbox_seal(&self->outbox)
-                     : fail_for_memory();
+    struct bucket_base *object = calloc(1, sizeof *object);
+
+    base->draft = (struct draft){(char *) object, sizeof *object, sizeof *object};
+    base->jobs.list = calloc(self->manifest.file_count + 1, sizeof *base->jobs.list);
+
+    int status = object && base->jobs.list ? outbox_seal(&self->outbox) : fail_for_memory();
 
     base->first_log = self->outbox.next_log;
-    base->draft.used = base->draft.capacity = sizeof(struct bucket_base);
     if (status == 0 && (status = translate_new_id(self, &base->id)) == 0)
         status = find_thin(&self->manifest, &base->thin);
     for (struct manifest_file *file = self->manifest.files; status == 0 && file; file = file->next) {

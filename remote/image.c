@@ -260,9 +260,8 @@ may_differ(struct maker *self, uint64_t first, uint64_t end, const struct bucket
     return leaf && leaf->first_block < end;
 }
 
-static int
-update(struct maker *self, uint32_t depth, uint64_t first,
-       struct bucket_ref *ref) /* NOLINT(misc-no-recursion) */
+static int /* NOLINTNEXTLINE(misc-no-recursion): no deeper than the tree */
+update(struct maker *self, uint32_t depth, uint64_t first, struct bucket_ref *ref)
 {
     struct bucket_node node;
 

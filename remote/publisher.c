@@ -274,7 +274,8 @@ run_sessions(struct publisher *self)
             return status;
         self->distrusts_bucket |= status == -EBADMSG;
         self->complained_at = pause_ms < LONGEST_PAUSE_MS ? 0 : self->complained_at;
-        pump_note_failure(self, status);
+        if (status != -ESTALE) /* the next claim tells who has the bucket */
+            pump_note_failure(self, status);
         if (clock_now() > began + LONG_SESSION_S * NS_PER_S)
             pause_ms = 0;
         for (uint64_t until = clock_after_ms(pause_ms); clock_now() < until;)

@@ -37,7 +37,7 @@ note_written(struct changes *changes, uint64_t block)
 
         if ((leaf = found ? *found : calloc(1, sizeof *leaf)))
             leaf->first_block = first;
-        if (!found && (!leaf || !tsearch(leaf, &changes->leaves, bucket_compare_numbers))) {
+        if (!leaf || (!found && !tsearch(leaf, &changes->leaves, bucket_compare_numbers))) {
             free(leaf);
             return fail_for_memory();
         }

@@ -80,7 +80,7 @@ bool moment_parse_time(const char *text, uint64_t *ns);
 /* ---- images.c ---- */
 
 /* Into files that exist, and are empty. */
-int images_fetch(struct download *self);
+int images_fetch(struct download *download);
 
 /* ---- take_over.c ---- */
 

@@ -102,7 +102,7 @@ run(void *arg)
     struct download self = download_new(arguments->dir, true);
     struct bucket *bucket = &self.bucket;
     struct stub *stub = calloc(1, sizeof *stub);
-    struct settings settings;
+    struct settings settings = {0};
     int status = stub ? read_settings(&self, arguments, &settings) : fail_os(ENOMEM, "cannot take over");
 
     if (status == 0 && (status = download_reach(&self, &settings)) == 0 &&

@@ -6,6 +6,8 @@
 #include "remote/overlay.h"
 #include "remote/store.h"
 
+#include <string.h>
+
 enum {
     PAGE = 4096,
     NODE_CACHE_BYTES = 256 << 10

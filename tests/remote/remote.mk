@@ -12,3 +12,8 @@ $(WRITER_TESTS): TEST_LIBS = -ljansson
 $(call tests,store bucket_sample): $(BUILD)/tests/remote/mock.o | $(BUILD)/pinpool
 $(call tests,store bucket_sample): TEST_LIBS = -ljansson
 $(call tests,store): $(BUILD)/cli/restore/moment.o
+
+.PHONY: torture-publishing
+torture: torture-publishing
+torture-publishing:
+	PINPOOL_TORTURE=1 CK_TIMEOUT_MULTIPLIER=20 $(MAKE) check-remote TESTS=publish_model

@@ -30,11 +30,11 @@ restored_word(const char *path, const char *at)
 void
 assert_bucket_is_like(const char *dir)
 {
-    program_exits(
-        0, "bash", "-c",
-        "sums() { (cd \"$1\" && find . -name 'pinpool.*' -prune -o -type f ! \\( -empty -name '*.[0-9]*' \\) "
-        "-exec cksum {} + | sort -k 3); }; diff <(sums \"$0\") <(sums \"$1\") && rm -r \"$1\"",
-        dir, restore_at(NULL));
+    static const char compare[] =
+        "sums() { (cd \"$1\" && find . -name 'pinpool.*' -prune -o -type f ! '(' -empty -name '*.[0-9]*' ')' "
+        "-exec cksum {} + | sort -k 3); }; diff <(sums \"$0\") <(sums \"$1\") && rm -r \"$1\"";
+
+    program_exits(0, "bash", "-c", compare, dir, restore_at(NULL));
 }
 
 static int

@@ -153,7 +153,8 @@ START_TEST(what_a_crash_left_unpublished_follows_the_next_start)
     crash_pool(writer, WRITER);
     ck_assert_uint_eq(restored_word("data", NULL), 1);
     start_writer(WRITER, ONLY_WHEN_ASKED);
-    publish(attach_to(WRITER));
+    writer = attach_to(WRITER);
+    publish(writer);
     ck_assert_uint_eq(restored_word("data", NULL), 2);
 }
 END_TEST
@@ -276,6 +277,7 @@ START_TEST(the_figures_are_shown_and_the_credentials_are_not)
     ck_assert(json_is_null(json_object_get(remote, "last_error")));
     assert_contains(pinpool_ok("status", "-D", WRITER).out, "writer of s3://");
     for (int i = 0; i < 2; i++) {
+        ck_assert_ptr_nonnull(secrets[i]);
         ck_assert(
             !memmem(writer->pool.segment.base, writer->pool.segment.bytes, secrets[i], strlen(secrets[i])));
         ck_assert(!strstr(pinpool_ok("settings", "-D", WRITER, "--sources").out, secrets[i]));

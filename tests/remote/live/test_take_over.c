@@ -57,6 +57,8 @@ START_TEST(the_heir_has_what_was_awaited_and_the_old_writer_closes)
     catch_up(heir, follower);
     ck_assert(log_has(HEIR, "0 of 1 files have to be read"));
     ck_assert_uint_eq(get_word(open_in(follower, "data", PP_RDONLY), 0), 3);
+    assert_ok(pp_detach(follower));
+    assert_ok(pp_detach(heir));
     pinpool_ok("stop", "-D", HEIR);
     assert_bucket_is_like(HEIR);
 }
