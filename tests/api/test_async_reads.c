@@ -156,6 +156,8 @@ START_TEST(a_read_that_hangs_holds_nothing_and_rings_when_it_ends)
     pp_page page;
 
     start(SMALL_POOL("io_workers=2"), "sick", 0);
+    /* The worker that ended our open rings just after that, if by then we listen. */
+    slot_await_sleep(backend, member_file_worker_slot(&backend->pool.member), WAIT_WORK);
     intercept_hang_sick(_i ? ON_OPEN : ON_READ);
     assert_in_progress(pp_pin(file, 3, PP_EXCLUSIVE | PP_ASYNC, &page));
     await_that(intercept_hanging() > 0);

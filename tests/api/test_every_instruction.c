@@ -303,6 +303,21 @@ open_and_close(struct party *victim)
     require(pp_close(victim->filler) == 0);
 }
 
+/* Only a worker may decide what a change from outside means. */
+static void
+change_file_from_outside(struct party *victim)
+{
+    (void) victim;
+    zero_file("changed", 1);
+}
+
+static void
+open_changed_file(struct party *victim)
+{
+    require(pp_open(victim->backend, "changed", 0, &victim->filler) == 0);
+    require(pp_close(victim->filler) == 0);
+}
+
 static void
 detach(struct party *victim)
 {
@@ -361,7 +376,9 @@ static const struct kill_path paths[] = {
     {"a stream", load_second_page, .run = stream_four_pages, .figure = "reads",
      .modes = SYNC | WORKER_DIRECT | URING_DIRECT},
     {"a truncate", load_two_pages, .run = truncate_file, .changes = {FILL(1, CUT_AT, 0, 0)}, .modes = WORKER},
-    {"open and close", .run = open_and_close, .figure = "io_waits", .modes = WORKER},
+    {"open and close", .run = open_and_close},
+    {"open by a worker", change_file_from_outside, .run = open_changed_file, .figure = "io_waits",
+     .modes = WORKER},
     {"attach", .run = attach, .figure = "backends", .starts_detached = true},
     {"detach with open edits", open_three_edits, .run = detach},
 };
