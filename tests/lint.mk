@@ -9,6 +9,9 @@ SCRIPTS = $(filter-out build/% $(BUILD)/%,$(wildcard .ci/run .ci/*.sh */*.sh */*
 # A *.mk file adds to TIDY_SKIP what cannot be parsed without a particular machine's headers.
 TIDY_SOURCES ?= $(filter-out $(TIDY_SKIP),$(filter %.c,$(SOURCES)))
 
+# How many steps the analyzer may spend on a function. With its own default, 225000, the run takes four times as long.
+TIDY_STEPS ?= 12000
+
 .PHONY: format check-format check-tidy check-shell check-man
 
 format:
@@ -21,7 +24,8 @@ check-tidy:
 	@$(MAKE) $(JOBS) --keep-going --output-sync $(TIDY_SOURCES:%=tidy/%)
 
 tidy/%: %
-	@clang-tidy --quiet $< -- -fno-caret-diagnostics -std=c11 $(ALL_CPPFLAGS) $(TEST_CPPFLAGS) $(TIDY_FLAGS)
+	@clang-tidy --quiet $< -- -fno-caret-diagnostics -std=c11 $(ALL_CPPFLAGS) $(TEST_CPPFLAGS) $(TIDY_FLAGS) \
+		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_STEPS)
 
 check-shell:
 	@shellcheck --external-sources $(SCRIPTS)
