@@ -13,7 +13,7 @@
 #include "remote/state.h"
 
 /* Returns once it is dismissed or the launcher is dead, or with an error if it cannot go on. */
-int follower_run(struct bufmgr *self, struct remote_state *remote);
+int follower_run(struct bufmgr *bufmgr, struct remote_state *remote);
 
 /* ---- follower_files.c: the file table, by what is shown ---- */
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum {
@@ -28,6 +29,8 @@ start_proxy(void)
     struct proxy *proxy = proxy_start(getenv("AWS_ENDPOINT_URL"));
 
     ck_assert_msg(proxy, "run this through `make check-remote`");
+    /* No pool may go on calling a port that is no longer ours. */
+    ck_assert(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 && atexit(children_kill_all) == 0);
     return proxy;
 }
 

@@ -257,7 +257,7 @@ int
 lineage_commit(pp_backend *writer, const char *dir, commit_id *made)
 {
     pp_file *files[FILES] = {0};
-    struct shape shape;
+    struct shape shape = {0};
     commit_id parent;
     uint64_t mark;
     int status = open_files(writer, files, &shape);

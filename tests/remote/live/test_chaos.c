@@ -349,8 +349,9 @@ do_harm(void)
 static void
 await_progress(void)
 {
-    commit_id count = *enough = lineage_count() + COMMITS_IN_ROUND;
+    commit_id count = lineage_count() + COMMITS_IN_ROUND;
 
+    *enough = count;
     for (const struct player *waited = players + CONTENDERS; waited < players + PLAYERS; usleep(1000)) {
         for (const struct player *player = players; player < players + PLAYERS; player++)
             ck_assert_msg(waitpid(player->pid, NULL, WNOHANG) == 0, "player %ld has failed",
