@@ -64,7 +64,10 @@ await_error(const char *text)
         usleep(10000);
 }
 
-/* Once a request has been refused, no earlier one is still to be answered: there is one poll at a time. */
+/*
+ * Once a poll has been refused, no earlier one is still to be answered. No step may be waiting for a reader,
+ * as there are then no polls.
+ */
 static void
 cut_follower_off(void)
 {
@@ -404,7 +407,9 @@ START_TEST(a_new_worker_goes_on_at_the_moment_that_a_transaction_sees)
     put_word(written, COLD * PAGE, 2);
     publish(writer);
 
-    cut_follower_off();
+    while (stat_of(follower, "remote_lag_ms") == 0)
+        test_pause();
+    proxy_doom(proxy, FATE_503);
     ck_assert_int_eq(kill(worker_in(FOLLOWER, "follower"), SIGKILL), 0);
     assert_has_pattern(1);
     proxy_doom(proxy, FATE_PASS);
