@@ -1,4 +1,6 @@
 /* test_stress.c - the pool passes `pinpool stress`, and `pinpool stress` notices what it claims to. */
+#include "tests/support/deaths.h"
+
 #include "tests/support/command.h"
 
 #include <fcntl.h>
@@ -119,12 +121,18 @@ END_TEST
 
 START_TEST(a_pool_survives_resizes_among_kills)
 {
-    const json_t *report = outcome_json(pinpool_ok("stress", "-D", ".", "--resize", "--kills", "150",
-                                                   "--json", "-c", "shared_buffers=1MB", "-c",
-                                                   "max_shared_buffers=4MB", _i ? "--logged" : "--seed=7"));
+    struct running_command command = command_start(ARGUMENTS(
+        "stress", "-D", ".", "--resize", "--kill", UNTIL_SIGNALLED, "--json", "-c", "shared_buffers=512kB",
+        "-c", "max_shared_buffers=2MB", "-c", "max_backends=48", _i ? "--logged" : NULL));
 
-    ck_assert(member_boolean(report, "ok"));
-    ck_assert_int_gt(member_integer(report, "resizes") + member_integer(report, "resizes_given_up"), 0);
+    await_that(access("pinpool.log", F_OK) == 0);
+    await_that(process_is_dead(command.pid) ||
+               (pool_log_has("shared_buffers is now 128kB") && pool_log_has("shared_buffers is now 2MB")));
+
+    struct outcome outcome = interrupt(command);
+
+    ck_assert_msg(outcome.code == 0, "%.*s", QUOTED_BYTES, outcome.err);
+    ck_assert(member_boolean(outcome_json(outcome), "ok"));
 }
 END_TEST
 
@@ -403,7 +411,7 @@ test_suite(void)
     tcase_add_loop_test(logged, logged_transactions_survive_kills_and_crashes, 0, 2);
     tcase_add_loop_test(logged, a_transaction_or_await_that_breaks_a_promise_is_found, 0,
                         sizeof broken_transactions / sizeof *broken_transactions);
-    tcase_add_loop_test(passes, a_pool_survives_resizes_among_kills, 0, 2);
+    tcase_add_loop_test(test_case(suite, "resizes"), a_pool_survives_resizes_among_kills, 0, 2);
     tcase_add_test(passes, a_new_pool_takes_over_when_the_forked_backends_are_used_up);
     tcase_add_test(passes, an_interrupted_run_is_verified_reported_and_cleared_away);
     tcase_add_test(passes, a_run_that_cannot_start_leaves_nothing);
