@@ -25,13 +25,12 @@ enum {
     KEPT_CONNECTIONS = 128
 };
 
-#define CURL_FUNCTIONS(X)                                                                                    \
-    X(version_info)                                                                                          \
-    X(easy_init)                                                                                             \
-    X(easy_setopt)                                                                                           \
-    X(easy_getinfo) X(easy_cleanup) X(easy_strerror) X(slist_append) X(slist_free_all) X(multi_init)         \
-        X(multi_setopt) X(multi_add_handle) X(multi_remove_handle) X(multi_perform) X(multi_poll)            \
-            X(multi_info_read) X(multi_cleanup)
+/* clang-format off */
+#define CURL_FUNCTIONS(X) \
+    X(version_info) X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_cleanup) X(easy_strerror) \
+    X(slist_append) X(slist_free_all) X(multi_init) X(multi_setopt) X(multi_add_handle) \
+    X(multi_remove_handle) X(multi_perform) X(multi_poll) X(multi_info_read) X(multi_cleanup)
+/* clang-format on */
 
 struct http {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it names a member */
