@@ -132,7 +132,7 @@ make_room(struct http_exchange *exchange, size_t bytes)
 {
     if (bytes > exchange->room)
         return -EMSGSIZE;
-    if ((exchange->into && !exchange->allocated) || bytes < exchange->allocated)
+    if (exchange->into && (!exchange->allocated || bytes < exchange->allocated))
         return 0;
 
     size_t capacity = min_u64(2 * bytes, exchange->room) + 1;
