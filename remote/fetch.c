@@ -11,8 +11,8 @@ enum {
     MOST_UNDER_WAY = 64,
     NODE_CACHE_BYTES = 64 << 20,
     LEAST_RUN_BYTES = 128 << 10, /* before it is run ahead of */
-    LARGEST_RANGE_BYTES = 4 << 20,
-    RANGES_AHEAD = 16,
+    LARGEST_RANGE_BYTES = BUCKET_LARGEST_SEGMENT,
+    RANGES_AHEAD = 8,
     LEAD_FOR_LENGTH = 4, /* bounds what is fetched in vain when a run ends */
     MOST_SPANS = 16,
     WIDEST_GAP = 64 << 10, /* cheaper to fetch than to ask again */
@@ -122,7 +122,7 @@ fetch_take(struct fetch *self, struct store_request *request)
         (void) snprintf(request->message, sizeof request->message, "%s", error_message());
     if (took_ms > SLOW_RANGE_MS)
         self->largest_range = max_u64(self->largest_range / 2, LEAST_RUN_BYTES);
-    else if (took_ms < SLOW_RANGE_MS / 4 && request->length >= self->largest_range)
+    else if (took_ms < SLOW_RANGE_MS / 4 && request->length > self->largest_range / 2)
         self->largest_range = min_u64(self->largest_range * 2, LARGEST_RANGE_BYTES);
 }
 
@@ -298,6 +298,29 @@ continues(const struct fetch_run *run, const struct fetch_read *read)
     return run->file == read->file && read->block >= run->end && read->block <= max_u64(run->end, run->ahead);
 }
 
+/*
+ * Asks for the run's next pages, up to that block. It stops short where a segment does, so that the next
+ * range can be a whole one. False if it has to wait for a node.
+ */
+static bool
+ask_ahead(struct fetch *self, const struct manifest_file *file, struct fetch_run *run, uint64_t end)
+{
+    struct wants wants = {.is_of_long_run = (run->ahead - run->first) * self->page_bytes >= LONG_RUN_BYTES};
+    struct bucket_ref ref;
+    int status = 0;
+
+    for (;
+         run->ahead < end && wants.count < MOST_SPANS && (status = locate(self, file, run->ahead, &ref)) == 0;
+         run->ahead++) {
+        if (wants.count == 1 && ref.offset == 0 && ref.segment == wants.spans->first.segment + 1)
+            break;
+        if (ref.segment && !find_range(self, &ref, false) && !page_cache_has(&self->cache, ref.checksum))
+            want(self, &wants, &ref);
+    }
+    flush(self, &wants);
+    return status == 0;
+}
+
 static void
 run_ahead(struct fetch *self, struct fetch_run *run)
 {
@@ -309,26 +332,17 @@ run_ahead(struct fetch *self, struct fetch_run *run)
     if (!file || length < LEAST_RUN_BYTES)
         return;
 
-    /* A power of two, so that ranges end where nodes do. */
-    uint64_t pages =
-        (UINT64_C(1) << (63 - __builtin_clzl(min_u64(lead / 4, self->largest_range)))) / self->page_bytes;
+    uint64_t pages = min_u64(lead / 4, self->largest_range) / self->page_bytes;
     uint64_t blocks = divide_up(file->image_bytes, self->page_bytes);
-    uint64_t end = min_u64((run->end + lead / self->page_bytes) / pages * pages, blocks);
-    struct wants wants = {.is_of_long_run = (run->ahead - run->first) * self->page_bytes >= LONG_RUN_BYTES};
+    uint64_t end = min_u64(run->end + lead / self->page_bytes, blocks);
     struct bucket_ref ref;
 
     for (uint64_t block = round_up(run->ahead, BUCKET_NODE_REFS);
          block < min_u64(end + lead / self->page_bytes, blocks); block += BUCKET_NODE_REFS)
         locate(self, file, block, &ref);
-    for (; run->ahead < end && locate(self, file, run->ahead, &ref) == 0; run->ahead++) {
-        if (run->ahead % pages == 0 || wants.count == MOST_SPANS)
-            flush(self, &wants);
-        if (wants.count == 0 && (self->bytes >= self->most_bytes || self->under_way >= MOST_UNDER_WAY / 2))
-            break;
-        if (ref.segment && !find_range(self, &ref, false) && !page_cache_has(&self->cache, ref.checksum))
-            want(self, &wants, &ref);
-    }
-    flush(self, &wants);
+    while (run->ahead < end && self->bytes < self->most_bytes && self->under_way < MOST_UNDER_WAY / 2 &&
+           ask_ahead(self, file, run, min_u64(run->ahead + pages, blocks)))
+        continue;
 }
 
 void
