@@ -2,6 +2,7 @@
 #include "cli/backup/backup.h"
 
 #include "base/descriptor.h"
+#include "proc/backend.h"
 #include "proc/directory.h"
 #include "wal/catalog.h"
 #include "wal/disk.h"
@@ -46,6 +47,10 @@ attach_or_lock(struct backup *self)
 
         int status = pp_attach(self->dir, &self->backend);
 
+        if (status == 0 && self->backend->pool.member.settings.follow)
+            return fail(EINVAL,
+                        "%s is a follower, whose files are not on this disk; `pinpool restore` copies them",
+                        self->dir);
         if (status != -ECONNREFUSED)
             return status;
         if (clock_now() > deadline)

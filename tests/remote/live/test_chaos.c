@@ -406,7 +406,7 @@ START_TEST(every_state_is_a_prefix_and_nothing_published_is_lost)
 {
     seed = test_seed(1) + (uint64_t) _i;
     retention =
-        _i % 2 ? "remote_retention=0" : "remote_retention=2s"; /* either makes bases and sweeps often */
+        seed % 2 ? "remote_retention=2s" : "remote_retention=0"; /* either makes bases and sweeps often */
     begin();
     for (int round = 0; round < (deaths_are_exhaustive() ? TORTURE_ROUNDS : QUICK_ROUNDS); round++) {
         for (int harm = 0; harm < HARMS_IN_ROUND; harm++) {

@@ -86,6 +86,7 @@ START_TEST(changes_are_refused)
     assert_fails(pp_edit(&page, 0, 1, &bytes), EROFS, "follower");
     assert_ok(pp_sync(file));
     assert_ok(pp_checkpoint(follower));
+    assert_contains(pinpool_exits(1, "backup", "-D", FOLLOWER, "copy").err, "pinpool restore");
 }
 END_TEST
 
