@@ -44,13 +44,17 @@ ask_to_read(struct head_write *self)
             clock_after_ms((uint64_t) FIRST_PAUSE_MS << min_u64(self->doubts, MOST_DOUBLINGS));
 }
 
-void
+int
 head_write_begin(struct head_write *self, struct bucket *bucket, const struct bucket_head *wanted)
 {
     *self = (struct head_write){bucket, *wanted, .deadline = bucket_deadline(bucket)};
     self->wanted.seal.number = head_random();
     bucket_seal(&self->wanted.seal, bucket_head_bytes(wanted), BUCKET_HEAD_MAGIC);
+    if (bucket_decode_head(&self->wanted, bucket_head_bytes(wanted), &(struct bucket_head){0}) < 0)
+        return fail(EINVAL, "the next HEAD of %s would not be well formed, and is not sent",
+                    bucket->store->address.name);
     ask_to_write(self);
+    return 0;
 }
 
 static int
@@ -105,9 +109,10 @@ int
 head_replace(struct bucket *bucket, const struct bucket_head *wanted)
 {
     struct head_write write;
-    int status;
+    int status = head_write_begin(&write, bucket, wanted);
 
-    head_write_begin(&write, bucket, wanted);
+    if (status < 0)
+        return status;
     do
         status = store_do(bucket->store, &write.request);
     while (status == write.request.status && (status = head_write_step(&write)) == -EINPROGRESS);

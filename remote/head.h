@@ -20,8 +20,9 @@ struct head_write {
 /* Never 0. */
 uint64_t head_random(void);
 
-/* Readies `request`, which the caller starts. */
-void head_write_begin(struct head_write *self, struct bucket *bucket, const struct bucket_head *wanted);
+/* Readies `request`, which the caller starts. Refuses a HEAD that no reader would take: nothing could mend
+ * it. */
+int head_write_begin(struct head_write *self, struct bucket *bucket, const struct bucket_head *wanted);
 /*
  * After `request` has ended. 0: the bucket has the new HEAD. -EINPROGRESS: start `request` again. -ESTALE:
  * another has changed it. After any other error too, `request` is ready for a caller that will not give up.

@@ -40,6 +40,9 @@ outbox_begin(struct outbox *self, struct bucket *bucket, bool afresh)
         next->whole_log = self->next_log++;
         next->first_log = self->next_log;
     }
+    /* A term that published only a base has left a span with no objects. */
+    if (next->span_count > 0 && next->spans[next->span_count - 1].first_log == self->next_log)
+        next->span_count--;
     if (next->span_count == BUCKET_MOST_SPANS)
         memmove(next->spans, next->spans + 1, --next->span_count * sizeof *next->spans);
     next->spans[next->span_count++] = (struct bucket_span){self->next_log, next->seal.term};
@@ -181,9 +184,8 @@ outbox_publish(struct outbox *self)
 {
     int status = outbox_seal(self);
 
-    if (status < 0)
+    if (status < 0 || (status = head_write_begin(&self->write, self->bucket, &self->next)) < 0)
         return status;
-    head_write_begin(&self->write, self->bucket, &self->next);
     self->stage = OUTBOX_AWAITING_LOGS;
     write_head_if_ready(self);
     return 0;
