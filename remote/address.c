@@ -38,6 +38,14 @@ length_without_end_slashes(const char *text)
     return (int) length;
 }
 
+static int
+fail_for_credentials(const char *what)
+{
+    return fail(EINVAL,
+                "the %s must not hold credentials: give them in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+                what);
+}
+
 /* Stores and HTTP libraries disagree on what empty and dotted components mean. */
 static int
 take_prefix(const char *url, const char *path, struct address *address)
@@ -75,8 +83,7 @@ take_endpoint(const char *endpoint, const char *bucket, struct address *address)
     else if (!endpoint)
         (void) snprintf(url, room, "https://s3.%s.amazonaws.com/%s", address->region, bucket);
     else if (strchr(endpoint, '@'))
-        return fail(EINVAL, "the endpoint must not hold credentials: give them in AWS_ACCESS_KEY_ID and "
-                            "AWS_SECRET_ACCESS_KEY");
+        return fail_for_credentials("endpoint");
     else if ((!starts_with(endpoint, "http://") && !starts_with(endpoint, "https://")) ||
              strpbrk(endpoint, "?# ") || strlen(endpoint) >= ADDRESS_PART_BYTES)
         return fail(EINVAL, "the endpoint \"%.200s\" is not like https://host or http://host:port", endpoint);
@@ -90,6 +97,8 @@ address_parse(const char *url, const char *endpoint, const char *region, struct 
 {
     if (!starts_with(url, SCHEME))
         return fail(EINVAL, "\"%.200s\" is not like s3://bucket/prefix", url);
+    if (url[strlen(SCHEME) + strcspn(url + strlen(SCHEME), ":/")] == ':' && strchr(url, '@'))
+        return fail_for_credentials("URL");
     if (strlen(url) >= sizeof address->name)
         return fail(EINVAL, "\"%.40s...\" is too long: the limit is %zu bytes", url,
                     sizeof address->name - 1);

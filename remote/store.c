@@ -230,7 +230,8 @@ read_answer(const struct store *self, const struct store_request *request)
         return STORE_UNCHANGED;
     if (is_conditional_write(request) && (exchange->code == 412 || strcmp(code, "NoSuchKey") == 0))
         return fail(ESTALE, "somebody else has written it");
-    if (exchange->code == 404 && strcmp(code, "NoSuchBucket") != 0)
+    /* With no code it is from a gateway, or from some other server, and says nothing about the object. */
+    if (exchange->code == 404 && *code && strcmp(code, "NoSuchBucket") != 0)
         return request->verb == STORE_DELETE ? 0 : fail(ENOENT, "there is no such object");
     if (exchange->code == 416)
         return fail(EBADMSG, "the object is cut short");

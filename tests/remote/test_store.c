@@ -2,6 +2,7 @@
 #include "tests/remote/mock.h"
 
 #include "cli/restore/restore.h"
+#include "remote/head.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -32,7 +33,7 @@ static const struct {
 } refusals[] = {
     {{403, .code = "RequestTimeTooSkewed"}, "clock"},     {{403, .code = "InvalidAccessKeyId"}, "access key"},
     {{400, .code = "ExpiredToken"}, "token has expired"}, {{301, .code = "PermanentRedirect"}, "region"},
-    {{403, .code = "AccessDenied"}, "not allowed"},
+    {{403, .code = "AccessDenied"}, "not allowed"},       {{404, .code = ""}, "status 404"},
 };
 
 START_TEST(a_refusal_at_the_start_is_named)
@@ -64,6 +65,22 @@ START_TEST(credentials_are_read_again_when_they_expire)
 }
 END_TEST
 
+START_TEST(a_head_that_no_reader_would_take_is_not_sent)
+{
+    struct bucket_head head = {
+        {.term = 2}, .first_log = 1, .page_bytes = 8192, .span_count = 2, .spans = {{1, 1}, {1, 2}}};
+    struct bucket bucket = {0};
+
+    mock_start();
+    assert_ok(store_open(MOCK_URL, NULL, NULL, &bucket.store));
+    assert_fails(head_replace(&bucket, &head), EINVAL, "not sent");
+    head.span_count = 1;
+    assert_ok(head_replace(&bucket, &head));
+    ck_assert_uint_eq(bucket.store->totals.requests[STORE_PUT], 1);
+    store_close(bucket.store);
+}
+END_TEST
+
 #else
 
 START_TEST(a_build_without_libcurl_says_so)
@@ -75,6 +92,17 @@ START_TEST(a_build_without_libcurl_says_so)
 END_TEST
 
 #endif
+
+START_TEST(credentials_in_a_url_are_not_repeated)
+{
+    struct address address;
+
+    assert_fails(address_parse("s3://key:hid/den@bucket/prefix", NULL, NULL, &address), EINVAL,
+                 "AWS_ACCESS_KEY_ID");
+    ck_assert_ptr_null(strstr(error_message(), "hid"));
+    assert_ok(address_parse("s3://bucket/me@12:00", NULL, NULL, &address));
+}
+END_TEST
 
 START_TEST(a_listing_s_text_is_unescaped)
 {
@@ -126,9 +154,11 @@ test_suite(void)
     tcase_add_test(tests, a_store_that_ignores_conditions_is_refused);
     tcase_add_loop_test(tests, a_refusal_at_the_start_is_named, 0, sizeof refusals / sizeof *refusals);
     tcase_add_test(tests, credentials_are_read_again_when_they_expire);
+    tcase_add_test(tests, a_head_that_no_reader_would_take_is_not_sent);
 #else
     tcase_add_test(tests, a_build_without_libcurl_says_so);
 #endif
+    tcase_add_test(tests, credentials_in_a_url_are_not_repeated);
     tcase_add_test(tests, a_listing_s_text_is_unescaped);
     tcase_add_test(tests, times_are_read_as_people_write_them);
     return suite;
