@@ -6,6 +6,7 @@
 #include "base/group.h"
 #include "proc/protocol.h"
 #include "remote/state.h"
+#include "wal/catalog.h"
 #include "wal/disk.h"
 
 #include <fcntl.h>
@@ -14,6 +15,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+/* In the work directory: an empty file for each name that is to be made beside it. No bucket has these names.
+ */
+#define OWNED "pinpool.unfinished-names"
+#define OWNED_PATH WAL_UNFINISHED_DOWNLOAD "/" OWNED
+#define SPENT_WORK "pinpool.unfinished-removal"
 
 enum {
     FIRST_PATIENCE_MS = 10 * 1000,
@@ -101,14 +108,38 @@ remove_entry(const char *path, const struct stat *status, int kind, struct FTW *
 }
 
 static int
-remove_work(const struct download *self)
+remove_tree(const struct download *self, const char *name)
 {
     char path[PATH_MAX];
 
-    (void) snprintf(path, sizeof path, "%s/" WAL_UNFINISHED_DOWNLOAD, self->directory.path);
+    (void) snprintf(path, sizeof path, "%s/%s", self->directory.path, name);
     if (nftw(path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0 && errno != ENOENT)
         return fail_errno("cannot remove %s", path);
     return 0;
+}
+
+static int
+remove_if_moved(struct download *self, const char *name)
+{
+    char path[PATH_MAX];
+
+    (void) snprintf(path, sizeof path, WAL_UNFINISHED_DOWNLOAD "/%s", name);
+    return faccessat(self->directory.fd, path, F_OK, 0) != 0 && errno == ENOENT ? remove_tree(self, name) : 0;
+}
+
+/* Removes what a run that was cut off had made outside its work directory. */
+static int
+undo_last_run(struct download *self)
+{
+    if (faccessat(self->directory.fd, OWNED_PATH, F_OK, 0) != 0)
+        return 0;
+
+    int status = visit_entries(self, OWNED_PATH, remove_if_moved);
+
+    if (status == 0 && self->is_for_pool && catalog_exists(self->directory.fd) &&
+        (status = remove_tree(self, CATALOG_DIRECTORY)) == 0)
+        status = disk_sync_directory(self->directory.fd, WAL_DIRECTORY);
+    return status < 0 ? status : disk_sync_directory(self->directory.fd, ".");
 }
 
 int
@@ -118,8 +149,9 @@ download_begin(struct download *self)
     int status;
 
     if ((directory->fd < 0 && (status = directory_make(directory)) < 0) ||
-        (status = directory_lock(directory)) < 0 || (status = visit_entries(self, ".", check_entry)) < 0 ||
-        (status = remove_work(self)) < 0)
+        (status = directory_lock(directory)) < 0 || (status = undo_last_run(self)) < 0 ||
+        (status = visit_entries(self, ".", check_entry)) < 0 ||
+        (status = remove_tree(self, WAL_UNFINISHED_DOWNLOAD)) < 0)
         return status;
     if (mkdirat(directory->fd, WAL_UNFINISHED_DOWNLOAD, S_IRWXU) != 0)
         return fail_errno("cannot write in %s", directory->path);
@@ -265,10 +297,42 @@ replay_records(struct download *self)
 /* ---- The steps ---- */
 
 static int
+own_name(struct download *self, const char *name)
+{
+    char path[PATH_MAX];
+
+    if (strcmp(name, OWNED) == 0)
+        return 0;
+    (void) snprintf(path, sizeof path, OWNED "/%s", name);
+
+    int fd = openat(self->work_fd, path, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR);
+
+    if (fd < 0)
+        return fail_errno("cannot write in %s", self->directory.path);
+    close(fd);
+    return 0;
+}
+
+static int
+own_names(struct download *self)
+{
+    static const char *const of_pool[] = {WAL_CHECKPOINT_NAME, WAL_CHECKPOINT_NAME ".new",
+                                          BUCKET_STUB_NAME ".new"};
+    int status = mkdirat(self->work_fd, OWNED, S_IRWXU) == 0
+                     ? visit_entries(self, WAL_UNFINISHED_DOWNLOAD, own_name)
+                     : fail_errno("cannot write in %s", self->directory.path);
+
+    for (size_t i = 0; status == 0 && self->is_for_pool && i < sizeof of_pool / sizeof *of_pool; i++)
+        status = own_name(self, of_pool[i]);
+    if (status == 0)
+        status = disk_sync_directory(self->work_fd, OWNED);
+    return status < 0 ? status : disk_sync_directory(self->work_fd, ".");
+}
+
+static int
 move_out(struct download *self, const char *name)
 {
-    self->has_moved_files = true;
-    if (renameat(self->work_fd, name, self->directory.fd, name) != 0)
+    if (strcmp(name, OWNED) != 0 && renameat(self->work_fd, name, self->directory.fd, name) != 0)
         return fail_errno("cannot make %s/%s", self->directory.path, name);
     return 0;
 }
@@ -280,20 +344,26 @@ download_files(struct download *self, uint64_t at_ns)
 
     if ((status = moment_fetch(self, at_ns)) < 0 || (status = visit_names(self, make_name)) < 0 ||
         (status = images_fetch(self)) < 0 || (status = replay_records(self)) < 0 ||
-        (status = visit_names(self, link_name)) < 0)
+        (status = visit_names(self, link_name)) < 0 || (status = own_names(self)) < 0)
         return status;
+    self->has_moved_files = true;
     return visit_entries(self, WAL_UNFINISHED_DOWNLOAD, move_out);
 }
 
+/* The rename ends it in one step, so the list of names is whole for as long as it counts. */
 int
 download_finish(struct download *self)
 {
-    int status = disk_sync_directory(self->directory.fd, ".");
+    int dir_fd = self->directory.fd;
+    int status = disk_sync_directory(dir_fd, ".");
 
-    if (status < 0 || (status = remove_work(self)) < 0)
+    if (status < 0)
         return status;
+    if (renameat(dir_fd, WAL_UNFINISHED_DOWNLOAD, dir_fd, SPENT_WORK) != 0)
+        return fail_errno("cannot write in %s", self->directory.path);
     descriptor_close(&self->work_fd);
-    return disk_sync_directory(self->directory.fd, ".");
+    status = disk_sync_directory(dir_fd, ".");
+    return status < 0 ? status : remove_tree(self, SPENT_WORK);
 }
 
 void
@@ -303,7 +373,7 @@ download_end(struct download *self)
 
     first_error_note(&error, -EIO);
     progress_erase();
-    if (self->work_fd >= 0 && !self->has_moved_files && remove_work(self) < 0)
+    if (self->work_fd >= 0 && !self->has_moved_files && remove_tree(self, WAL_UNFINISHED_DOWNLOAD) < 0)
         (void) first_error_raise(&error);
     moment_free(self);
     store_close(self->bucket.store);

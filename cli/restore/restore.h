@@ -55,7 +55,8 @@ restored(const struct manifest_file *file)
 struct download download_new(const char *path, bool is_for_pool);
 /* Reads HEAD. */
 int download_reach(struct download *self, const struct settings *settings);
-/* Makes the directory if need be, and locks it. -ENOTEMPTY unless it is fit. */
+/* Makes the directory if need be, locks it, and clears what an unfinished one left. -ENOTEMPTY unless it is
+ * fit. */
 int download_begin(struct download *self);
 /* Leaves the files of the last moment up to that time under their names, synced. */
 int download_files(struct download *self, uint64_t at_ns);

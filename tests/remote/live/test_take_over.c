@@ -114,6 +114,28 @@ START_TEST(a_follower_s_directory_and_an_unfinished_one_will_do)
 }
 END_TEST
 
+/* A directory in the way of pinpool.remote fails the last step, when all else is in its place. */
+START_TEST(a_takeover_that_is_cut_off_at_its_end_can_be_run_again)
+{
+    start("remote_interval=1h");
+    ck_assert_int_eq(mkdir(WRITER "/folder", 0700), 0);
+    put_word(open_in(writer, "folder/inner", PP_CREATE | PP_LOGGED), 0, 2);
+    pinpool_ok("stop", "-D", WRITER);
+    program_exits(0, "mkdir", "-p", HEIR "/" BUCKET_STUB_NAME);
+    assert_contains(try_to_start(HEIR, TAKE_OVER).err, "take over again");
+    ck_assert_uint_eq(word_on_disk(HEIR "/data", 0), 1);
+    ck_assert_int_eq(rmdir(HEIR "/" BUCKET_STUB_NAME), 0);
+
+    write_text(HEIR "/notes", "mine");
+    assert_contains(try_to_start(HEIR, TAKE_OVER).err, "not empty: it has notes");
+    ck_assert_int_eq(unlink(HEIR "/notes"), 0);
+    start_writer(HEIR, TAKE_OVER);
+    assert_bucket_is_like(HEIR);
+    ck_assert_uint_eq(word_on_disk(HEIR "/folder/inner", 0), 2);
+    ck_assert_ptr_null(strstr(program_exits(0, "ls", HEIR), "unfinished"));
+}
+END_TEST
+
 /* ---- Times and retention ---- */
 
 struct instant {
@@ -188,6 +210,27 @@ START_TEST(old_objects_go_and_thin_segments_are_rewritten)
 }
 END_TEST
 
+/* A base that is due at the start is all that an idle term publishes. */
+START_TEST(a_term_with_a_base_and_no_log_can_be_followed)
+{
+    start("remote_interval=1h");
+    await_that(clock_since_1970() > bucket_head_now().whole_ns + NS_PER_S / 4);
+    put_word(data, 0, 2);
+    pinpool_ok("restart", "-D", WRITER);
+    pinpool_ok("stop", "-D", WRITER);
+
+    uint64_t last_log = bucket_head_now().last_log;
+
+    start_writer(WRITER, ARGUMENTS("-c", "remote_retention=1s"));
+    await_that(bucket_head_now().base != 0);
+    pinpool_ok("stop", "-D", WRITER);
+    ck_assert_uint_eq(bucket_head_now().last_log, last_log);
+
+    start("remote_interval=1h");
+    ck_assert_uint_eq(restored_word("data", NULL), 1);
+}
+END_TEST
+
 Suite *
 test_suite(void)
 {
@@ -200,6 +243,8 @@ test_suite(void)
     tcase_add_test(takeovers, a_stop_says_that_it_could_not_publish);
     tcase_add_test(takeovers, a_takeover_that_is_refused_fences_nobody);
     tcase_add_test(takeovers, a_follower_s_directory_and_an_unfinished_one_will_do);
+    tcase_add_test(takeovers, a_takeover_that_is_cut_off_at_its_end_can_be_run_again);
+    tcase_add_test(history, a_term_with_a_base_and_no_log_can_be_followed);
     tcase_add_test(history, restore_gives_any_moment_across_bases_and_terms);
     tcase_add_test(history, old_objects_go_and_thin_segments_are_rewritten);
     return suite;
