@@ -53,7 +53,7 @@ start_seaweedfs() {
 put() {
     curl --silent --fail --output /dev/null --request PUT --aws-sigv4 "aws:amz:$AWS_REGION:s3" \
         --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" --header 'x-amz-content-sha256: UNSIGNED-PAYLOAD' \
-        "$AWS_ENDPOINT_URL/$1"
+        "$AWS_ENDPOINT_URL/$1" "${@:2}"
 }
 
 port=$(free_port)
@@ -71,4 +71,7 @@ until put pinpool; do
     fi
     sleep 0.1
 done
+# A new SeaweedFS takes one object, and keeps the next waiting for 20 seconds while it makes its volumes.
+put pinpool/first --data x
+put pinpool/second --data x
 "$@"
