@@ -17,7 +17,8 @@ enum {
     SWEEP_AGAIN_MS = 10 * 60 * 1000,
     FIRST_PAUSE_MS = 50,
     LONGEST_PAUSE_MS = 5000,
-    LONG_SESSION_S = 60
+    LONG_SESSION_S = 60,
+    TRIES_IN_STOP = 3 /* sessions that fail though the store answers */
 };
 
 /* ---- The local side ---- */
@@ -261,6 +262,8 @@ publish_the_rest(struct publisher *self)
 static int
 run_sessions(struct publisher *self)
 {
+    unsigned failures_in_stop = 0;
+
     for (uint64_t pause_ms = 0;; pause_ms = min_u64(2 * pause_ms + FIRST_PAUSE_MS, LONGEST_PAUSE_MS)) {
         uint64_t began = clock_now();
         struct first_error error = {0};
@@ -269,9 +272,12 @@ run_sessions(struct publisher *self)
         if (status == 0 && (status = serve(self)) == 0)
             status = publish_the_rest(self);
         first_error_note(&error, status);
+        failures_in_stop += self->is_flowing && word_load(&self->state->finishing_since);
         end_session(self);
         if (first_error_raise(&error) == 0 || status == -EEXIST || status == -ESHUTDOWN)
             return status;
+        if (failures_in_stop == TRIES_IN_STOP)
+            return -ESHUTDOWN;
         self->distrusts_bucket |= status == -EBADMSG;
         self->complained_at = pause_ms < LONGEST_PAUSE_MS ? 0 : self->complained_at;
         if (status != -ESTALE) /* the next claim tells who has the bucket */

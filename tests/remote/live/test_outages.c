@@ -78,6 +78,20 @@ START_TEST(a_stop_gives_up_and_the_next_start_needs_no_store)
 }
 END_TEST
 
+/* Each try sends segments before it comes to the part that cannot be read, so the store never seems to fail.
+ */
+START_TEST(a_stop_gives_up_on_a_file_that_cannot_be_read)
+{
+    start_writer(WRITER, ARGUMENTS("-c", "segment_size=48MB"));
+    writer = attach_to(WRITER);
+    open_in(writer, "parts", PP_CREATE | PP_LOGGED | PP_SEGMENTED);
+    pinpool_ok("stop", "-D", WRITER);
+    program_exits(0, "bash", "-c", "cd " WRITER " && yes | head -c 48M >parts && mkdir -p parts.1/entry");
+    start_writer(WRITER, NULL);
+    assert_contains(pinpool_exits(1, "stop", "-D", WRITER).err, "parts");
+}
+END_TEST
+
 START_TEST(a_writer_that_finds_the_log_damaged_sends_everything_again)
 {
     struct store_request request = {STORE_PUT, .body = "damage", .length = 6, .deadline = NO_DEADLINE};
@@ -109,6 +123,7 @@ test_suite(void)
     tcase_add_loop_test(tests, the_writer_commits_on_and_catches_up, 0, sizeof outages / sizeof *outages);
     tcase_add_test(tests, a_long_outage_ends_with_the_files_compared_afresh);
     tcase_add_test(tests, a_stop_gives_up_and_the_next_start_needs_no_store);
+    tcase_add_test(tests, a_stop_gives_up_on_a_file_that_cannot_be_read);
     tcase_add_test(tests, a_writer_that_finds_the_log_damaged_sends_everything_again);
     return suite;
 }
