@@ -47,6 +47,7 @@ struct sweep {
     bool desperate; /* take any buffer, however much it is used, and wait for locks */
     /* A desperate pass must see every buffer. Others move the clock hand too, so it counts from here. */
     uint64_t start;
+    bool writes_fail; /* an earlier pass's did, so a dirty page promises no buffer */
 
     /* What it came across. */
     bool aged; /* a buffer that the next pass may be able to take */
@@ -279,8 +280,8 @@ sweep_everything(struct bufmgr *self, struct sweep *sweep, buffer_id *buffer)
         if (consider(self, sweep, *buffer))
             return true;
     }
-    /* With all those pinned, a buffer that the pool is about to lose is better than none (extent.h). */
-    if (sweep->dirty_count > 0 || sweep->io || sweep->aged)
+    /* With no hope of those, a buffer that the pool is about to lose is better than none (extent.h). */
+    if (!sweep->writes_fail && (sweep->dirty_count > 0 || sweep->io || sweep->aged))
         return false;
     for (*buffer = self->buffers; *buffer < word_load(&self->extent->limit); ++*buffer)
         if (consider(self, sweep, *buffer))
@@ -353,6 +354,7 @@ take_from_pool(struct bufmgr *self, file_id wanted, bool may_wait, buffer_id *bu
         sweep.shunned = last_resort ? SHUN_NONE : choose_shunned(self, wanted);
         sweep.desperate = desperate || pass > polite_passes;
         sweep.start = word_load(&self->clock->hand) + unwritable;
+        sweep.writes_fail = unwritable > 0;
         sweep.aged = sweep.passed_over = false;
         sweep.io = 0;
         sweep.busy = sweep.dirty_count = 0;

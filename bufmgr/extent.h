@@ -8,8 +8,8 @@
  *
  * To grow, the launcher allocates the memory and raises the figures, last first. To shrink:
  *
- *  1. It lowers `size`. Misses now leave the buffers above that alone, unless all the others are pinned. So a
- *     shrink that is held up makes no call fail for want of a buffer.
+ *  1. It lowers `size`. Misses now leave the buffers above that alone, unless all the others are pinned or
+ *     cannot be written. So a shrink that is held up makes no call fail for want of a buffer.
  *  2. The background writer empties those buffers (vacate.h).
  *  3. The launcher lowers `limit`, and then looks at each of them once more. A backend that takes a buffer
  *     reads `limit` under the buffer's header lock, so one of the two sees the other. If a buffer is in use

@@ -368,6 +368,32 @@ START_TEST(a_shrink_names_the_pin_that_holds_it_up_fails_no_miss_and_can_be_give
 }
 END_TEST
 
+START_TEST(a_shrink_that_unwritable_pages_hold_up_fails_no_miss)
+{
+    pp_file *spoiled;
+
+    pool_start(POOL("shared_buffers=64"));
+    open_pattern(256, 0);
+    zero_file("spoiled", 32);
+    assert_ok(pp_open(stage, "spoiled", 0, &spoiled));
+    for (pp_block block = 0; block < 32; block++)
+        assert_ok(word_commit(stage, spoiled, block, 7));
+    ck_assert_int_eq(truncate("spoiled", 0), 0);
+
+    struct running_command reload = start_held_up_shrink();
+
+    assert_reads(0, 64, 0); /* although none of the 16 buffers that are to stay can be freed */
+    assert_ok(pp_close(spoiled));
+    assert_ok(pp_unlink(stage, "spoiled", 0));
+
+    struct outcome outcome = command_finish(reload);
+
+    assert_contains(outcome.err, "the write of block 16 of spoiled");
+    ck_assert_int_eq(outcome.code, 0);
+    finish();
+}
+END_TEST
+
 START_TEST(a_shrink_waits_for_a_stream_that_is_further_ahead_than_it_allows)
 {
     pp_stream *stream;
@@ -545,6 +571,7 @@ test_suite(void)
     tcase_add_loop_test(sizes, a_view_of_a_lost_buffer_can_be_read_even_when_dev_shm_is_full, 0, 2);
     tcase_add_test(sizes, a_transaction_may_keep_a_quarter_of_the_present_size);
     tcase_add_test(obstacles, a_shrink_names_the_pin_that_holds_it_up_fails_no_miss_and_can_be_given_up);
+    tcase_add_test(obstacles, a_shrink_that_unwritable_pages_hold_up_fails_no_miss);
     tcase_add_test(obstacles, a_shrink_waits_for_a_stream_that_is_further_ahead_than_it_allows);
     tcase_add_loop_test(obstacles, a_prefetch_that_nobody_waits_for_holds_nothing_up, 0, IO_MODES);
     tcase_add_test(obstacles, a_page_that_is_always_in_use_is_moved_all_the_same);
