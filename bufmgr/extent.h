@@ -4,7 +4,7 @@
  * Buffers are numbered up to the pool's capacity, which is max_shared_buffers, so nothing ever moves and a
  * hit need not know the size. Each figure below is at most the next. At rest the first three are equal.
  *
- * R1: no buffer from `span` on holds a page, has I/O, or is handed out.
+ * X1: no buffer from `span` on holds a page, has I/O, or is handed out.
  *
  * To grow, the launcher allocates the memory and raises the figures, last first. To shrink:
  *

@@ -30,7 +30,7 @@ next_buffer(struct bufmgr *self)
 /*
  * A backend that takes a buffer holds its header lock, and leaves itself among the visitors, so a state of 0
  * shows that none has. A page of ours that was dropped has that state too, but is still in a chain. A shrink
- * lowers the size and then looks for our mark, so we look at the size last (R1).
+ * lowers the size and then looks for our mark, so we look at the size last (X1).
  */
 static bool
 mark_if_unused(const struct bufmgr *self, buffer_id buffer, uint32_t index)

@@ -79,7 +79,7 @@ check_tag(const struct pool *pool, buffer_id buffer)
     page_tag tag = word_load(&bufmgr_descriptor(&pool->bufmgr, buffer)->tag);
 
     if (tag && buffer >= bufmgr_span(&pool->bufmgr))
-        return "it holds a page, but is no longer in the pool (R1)";
+        return "it holds a page, but is no longer in the pool (X1)";
     return tag && buftable_lookup(&pool->bufmgr.table, tag) != buffer
                ? "looking up its tag does not lead to it (B2)"
                : NULL;
