@@ -135,12 +135,6 @@ backing_allocate(struct backing *self, uint32_t buffers)
     return status < 0 ? status : allocate(self, (struct range){start, self->layout->bytes});
 }
 
-uint64_t
-backing_first_new_page(uint64_t offset)
-{
-    return round_up(offset, (uint64_t) sysconf(_SC_PAGESIZE));
-}
-
 int
 backing_extend(struct backing *self, struct backed from, uint32_t buffers)
 {
@@ -148,8 +142,7 @@ backing_extend(struct backing *self, struct backed from, uint32_t buffers)
 
     for (const struct growth *growth = self->layout->growths; growth < growths_end(self); growth++) {
         for (uint32_t row = 0; status == 0 && row < growth->rows; row++) {
-            uint64_t start =
-                backing_first_new_page(gap_of(self, growth, row, buffers_in(growth, from)).start);
+            uint64_t start = gap_of(self, growth, row, buffers_in(growth, from)).start;
             uint64_t end = gap_of(self, growth, row, buffers).start;
 
             status = start < end ? allocate(self, (struct range){start, end}) : 0;

@@ -3,7 +3,8 @@
  *
  * The segment has addresses for max_shared_buffers. A region that grows with the pool (layout.h) has memory
  * for the first so many buffers, and then a gap that nobody touches. All that is not in a gap is allocated
- * before it is used, since a page fault that finds no memory has only SIGBUS to say so.
+ * before it is used, since a page fault that finds no memory has only SIGBUS to say so. Allocations may
+ * overlap: when an fallocate() fails, Linux takes back only the pages which that very call has added.
  */
 #ifndef SHMEM_BACKING_H
 #define SHMEM_BACKING_H
@@ -29,13 +30,6 @@ struct backed {
 
 /* The memory that the segment then takes. Needs no `fd`. */
 uint64_t backing_bytes(const struct backing *self, struct backed backed);
-
-/*
- * Where to go on allocating, if there is memory up to `offset`. An fallocate() that fails frees all the
- * untouched pages that it has passed, even those of an earlier call, so none must begin in a page that is
- * counted on.
- */
-uint64_t backing_first_new_page(uint64_t offset);
 
 /* For a new segment. */
 int backing_allocate(struct backing *self, uint32_t buffers);

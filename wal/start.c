@@ -33,7 +33,7 @@ loan_offset(const struct wal *self, uint64_t descriptor)
 int
 wal_cover_buffers(struct wal *self, int segment_fd, uint32_t covered, uint32_t buffers)
 {
-    uint64_t from = backing_first_new_page(loan_offset(self, covered));
+    uint64_t from = loan_offset(self, covered);
     uint64_t to = loan_offset(self, buffers);
 
     word_publish(&self->state->grown_to, max_u64(word_load(&self->state->grown_to), buffers));
