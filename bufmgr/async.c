@@ -205,19 +205,23 @@ async_errand_for(struct bufmgr *self, file_id file)
 
 /* ---- Calls and rounds ---- */
 
-/* As deadlock_give_way() does for a blocking call. The winner may be another backend of this very thread. */
+/*
+ * As deadlock_give_way() does for a blocking call. The winner may be another backend of this very thread.
+ * Nobody rings when it has gone ahead, so we look once soon, and if that was in vain a whole net later.
+ */
 static int
 give_way(struct bufmgr *self)
 {
+    struct async *async = self->async;
     uint64_t now = clock_now();
-    uint64_t waited = now - self->async->lost_at;
 
-    if (waited < ASYNC_NET_MS * NS_PER_MS && self->lost_to && deadlock_winner_waits(self)) {
-        bell_listen(self->member, wait_key_of(WAIT_TIMER, 0));
-        bell_ring_at(self->member, now + max_u64(waited, NS_PER_MS));
-        return -EINPROGRESS;
+    if (now - async->lost_at < ASYNC_NET_MS * NS_PER_MS && self->lost_to && deadlock_winner_waits(self)) {
+        if (async->first_look_at < async->lost_at)
+            async->first_look_at = now + NS_PER_MS;
+        return bell_listen_for_timer(self->member, now < async->first_look_at ? async->first_look_at
+                                                                              : clock_after_ms(ASYNC_NET_MS));
     }
-    self->async->lost_at = 0;
+    async->lost_at = 0;
     self->lost_to = 0;
     return 0;
 }

@@ -44,6 +44,7 @@ struct async {
     uint64_t net_at;          /* when this round's net runs out, or NO_DEADLINE */
     uint64_t congested_until; /* a miss had to wait for a handle or a buffer, so the next would too */
     uint64_t lost_at;         /* when such a call lost a deadlock, until the retry has given way */
+    uint64_t first_look_at;   /* whether the winner has gone ahead */
     struct async_errand errands[ASYNC_ERRANDS];
     uint32_t read_count;
     struct async_read reads[];

@@ -56,6 +56,15 @@ bell_ring_at(struct member *self, uint64_t when)
     self->ring_at = min_u64(self->ring_at, when);
 }
 
+/* For a call that nobody will ring for. */
+static inline int
+bell_listen_for_timer(struct member *self, uint64_t when)
+{
+    bell_listen(self, wait_key_of(WAIT_TIMER, 0));
+    bell_ring_at(self, when);
+    return -EINPROGRESS;
+}
+
 /* ---- For wakers, after the full barrier that follows their change ---- */
 
 /* No backend at or above this slot has ever listened. It is 0 in a pool without event loops. */

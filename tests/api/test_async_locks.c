@@ -359,6 +359,33 @@ START_TEST(two_transactions_of_one_loop_both_get_through)
 }
 END_TEST
 
+/* The winner does not get round to its call, so the retry gives way for as long as it ever does. */
+START_TEST(a_retry_that_gives_way_wakes_in_vain_once_at_most)
+{
+    pp_backend *winner = pool_attach();
+    pp_file *file;
+    unsigned wakes = 0;
+    int status;
+
+    assert_ok(pp_open(winner, "data", 0, &file));
+    begin_and_keep(winner, file, 1, PP_EXCLUSIVE);
+    begin_and_keep(stage, stage_file, 0, PP_EXCLUSIVE);
+    assert_in_progress(pp_pin(file, 0, PP_SHARED | PP_ASYNC, &page));
+    assert_in_progress(try_pin(1, PP_SHARED));
+    assert_in_progress(pp_pin(file, 0, PP_SHARED | PP_ASYNC, &page));
+    assert_fails(try_pin(1, PP_SHARED), EDEADLK, "deadlock");
+    assert_ok(pp_rollback(stage));
+    assert_ok(pp_event_clear(stage));
+    assert_ok(pp_begin(stage, 0));
+    for (; (status = try_pin(0, PP_EXCLUSIVE)) == -EINPROGRESS; wakes++)
+        events_await(stage);
+    assert_ok(status);
+    ck_assert_uint_le(wakes, 2);
+    let_go();
+    pp_detach(winner);
+}
+END_TEST
+
 Suite *
 test_suite(void)
 {
@@ -380,5 +407,6 @@ test_suite(void)
     tcase_add_test(tcase, waits_that_never_overlapped_make_no_deadlock);
     tcase_add_test(tcase, a_call_does_not_count_against_a_holder_that_came_after_it);
     tcase_add_loop_test(tcase, two_transactions_of_one_loop_both_get_through, 0, 2);
+    tcase_add_test(tcase, a_retry_that_gives_way_wakes_in_vain_once_at_most);
     return suite;
 }
