@@ -2,11 +2,14 @@
 #include "aio/call.h"
 
 #include "aio/handle.h"
+#include "aio/listen.h"
+#include "shmem/bell.h"
 
 /* A lock on a file may be the last trace of a dead process, or of a descriptor about to be closed. */
 enum {
     LOCKED_PATIENCE_MS = 1000,
-    RETRY_PAUSE_MS = 1
+    RETRY_PAUSE_MS = 1,
+    LISTENERS_PAUSE_MS = 20
 };
 
 int
@@ -42,7 +45,7 @@ static int
 stage(struct aio *self, struct call *call, const struct request *request, const struct tries *tries)
 {
     aio_ref ref;
-    int status = aio_acquire_first(self, request->op, request->file, &ref);
+    int status = aio_acquire_for_call(self, request->op, request->file, &ref);
 
     if (status < 0)
         return status;
@@ -98,6 +101,16 @@ stage_and_claim(struct aio *self, struct call *call, const struct request *reque
 }
 
 static int
+outcome_of(const struct aio *self, const struct call *call)
+{
+    int status = aio_result(self, call->ref);
+
+    if (status < 0 && status != -EAGAIN)
+        error_format("%s", call->message);
+    return status;
+}
+
+static int
 call_once(struct aio *self, struct call *call, const struct request *request, struct tries *tries)
 {
     int status = stage_and_claim(self, call, request, tries);
@@ -108,10 +121,7 @@ call_once(struct aio *self, struct call *call, const struct request *request, st
         return status;
     tries->memo[0] = call->memo[0];
     tries->memo[1] = call->memo[1];
-    status = aio_result(self, call->ref);
-    if (status < 0 && status != -EAGAIN)
-        error_format("%s", call->message);
-    return status;
+    return outcome_of(self, call);
 }
 
 static int
@@ -165,4 +175,29 @@ call_make(struct aio *self, const struct request *request)
             return status;
         *(status < 0 ? &unsyncable : &tries.synced) = needs_sync;
     }
+}
+
+int
+call_pursue(struct aio *self, const struct request *request, aio_ref *begun)
+{
+    struct call *call = call_of(self, self->member->slot);
+    bool is_put_off = false;
+    int status;
+
+    if (*begun && *begun == call->ref && call->file == request->file) {
+        if ((status = aio_wait(self, *begun, NO_DEADLINE)) < 0)
+            return status;
+        status = aio_has_result(self, *begun) ? outcome_of(self, call) : 0;
+        *begun = 0;
+        if (!(is_put_off = status == -EAGAIN))
+            return status;
+    }
+    if ((status = stage_and_claim(self, call, request, &(struct tries){.synced = NO_FILE})) != 0)
+        return status == SERVED_BY_ANOTHER ? 0 : status;
+    *begun = call->ref;
+    if (!is_put_off)
+        return aio_wait(self, *begun, NO_DEADLINE);
+    /* It may well be put off again, and to hear of that at once would keep the program's loop spinning. */
+    aio_urge(self, aio_index(*begun));
+    return bell_listen_for_timer(self->member, clock_after_ms(LISTENERS_PAUSE_MS));
 }

@@ -25,6 +25,13 @@ struct request {
 /* Has it done, and waits. The answer is in call_of() until the next call. */
 int call_make(struct aio *self, const struct request *request);
 
+/*
+ * Under PP_ASYNC: takes the call one step on, and gives -EINPROGRESS where call_make() would wait. After 0,
+ * see whether it is still needed. `begun` is 0 at first, and is kept from step to step. A call that is given
+ * up ends by itself, as a dead caller's does. Only for operations that have no memo and ask for no sync.
+ */
+int call_pursue(struct aio *self, const struct request *request, aio_ref *begun);
+
 /* Waits until no claim on the file holds off any of `holds`. */
 int call_await_holder(struct aio *self, file_id file, AO_t holds);
 

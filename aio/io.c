@@ -15,16 +15,20 @@ enum {
 };
 
 int
-aio_acquire_first(struct aio *self, aio_op op, file_id file, aio_ref *ref)
+aio_acquire_for_call(struct aio *self, aio_op op, file_id file, aio_ref *ref)
 {
-    if (unlikely(self->member->listens))
-        return aio_acquire_or_listen(self, op, file, ref);
-
     uint32_t index = self->member->slot * self->slot_handles;
     int status = aio_wait(self, aio_current(self, index), NO_DEADLINE); /* the slot's last occupant's */
 
     *ref = status == 0 ? handle_stage(self, index, op, file) : 0;
     return status;
+}
+
+int
+aio_acquire_first(struct aio *self, aio_op op, file_id file, aio_ref *ref)
+{
+    return unlikely(self->member->listens) ? aio_acquire_or_listen(self, op, file, ref)
+                                           : aio_acquire_for_call(self, op, file, ref);
 }
 
 static uint32_t

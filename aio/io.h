@@ -9,6 +9,8 @@
 
 /* The slot's first handle is for what its process waits for at once, so that one is always to be had. */
 int aio_acquire_first(struct aio *self, aio_op op, file_id file, aio_ref *ref);
+/* That one even under PP_ASYNC, since the slot's page of arguments goes with it. */
+int aio_acquire_for_call(struct aio *self, aio_op op, file_id file, aio_ref *ref);
 /* Another one. If all are busy it helps for a moment, and then gives -EAGAIN with no message. */
 int aio_acquire(struct aio *self, aio_op op, file_id file, aio_ref *ref);
 

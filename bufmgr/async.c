@@ -203,6 +203,17 @@ async_errand_for(struct bufmgr *self, file_id file)
     return other;
 }
 
+int
+async_pursue_call(struct bufmgr *self, const struct request *request)
+{
+    struct async *async = self->async;
+
+    if (async->call_round + 1 < async->round)
+        async->call = 0;
+    async->call_round = async->round;
+    return call_pursue(self->aio, request, &async->call);
+}
+
 /* ---- Calls and rounds ---- */
 
 /*

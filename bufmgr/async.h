@@ -45,6 +45,8 @@ struct async {
     uint64_t congested_until; /* a miss had to wait for a handle or a buffer, so the next would too */
     uint64_t lost_at;         /* when such a call lost a deadlock, until the retry has given way */
     uint64_t first_look_at;   /* whether the winner has gone ahead */
+    aio_ref call;             /* to a worker, until its outcome has been taken; or 0 */
+    uint64_t call_round;
     struct async_errand errands[ASYNC_ERRANDS];
     uint32_t read_count;
     struct async_read reads[];
@@ -68,6 +70,8 @@ void async_note_read(struct bufmgr *self, page_tag tag, aio_ref io, bool is_fina
 
 /* The file's errand, or a place for one. If all places are taken, another file's. */
 struct async_errand *async_errand_for(struct bufmgr *self, file_id file);
+/* call_pursue(), for the one call that a backend can have under way. */
+int async_pursue_call(struct bufmgr *self, const struct request *request);
 /* Has this round's other misses wait too, rather than each search the pool in vain. */
 void async_note_congestion(struct bufmgr *self);
 

@@ -1,6 +1,7 @@
 /* open_file.c - a backend's handle on a file. */
 #include "bufmgr/open_file.h"
 
+#include "bufmgr/async.h"
 #include "bufmgr/reopen.h"
 #include "storage/no_fd.h"
 #include "storage/umask.h"
@@ -65,9 +66,10 @@ find_and_mark(struct bufmgr *self, const char *path, unsigned flags, file_id *id
 int
 open_file_set_logging(struct pp_file *file)
 {
-    return call_make(
-        file->bufmgr->aio,
-        &(struct request){.op = OP_SET_LOGGING, .file = file->id, .flags = file->flags & PP_LOGGED});
+    struct bufmgr *self = file->bufmgr;
+    struct request request = {.op = OP_SET_LOGGING, .file = file->id, .flags = file->flags & PP_LOGGED};
+
+    return self->member->listens ? async_pursue_call(self, &request) : call_make(self->aio, &request);
 }
 
 static bool

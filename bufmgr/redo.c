@@ -12,21 +12,6 @@ enum {
     WORD = sizeof(uint64_t)
 };
 
-/* A call to a worker cannot be left half way, so this waits even under PP_ASYNC. */
-static int
-bind_again(struct pp_file *file)
-{
-    struct member *member = file->bufmgr->member;
-    bool listens = member->listens;
-
-    member->listens = false;
-
-    int status = open_file_set_logging(file);
-
-    member->listens = listens;
-    return status;
-}
-
 /*
  * pp_evict takes a file out of the log, but not while a page of it is pinned. And a page that was lent must
  * stay as it is until the writer, or its successor, has no more use for it.
@@ -36,8 +21,10 @@ redo_prepare_slowly(struct pp_file *file, buffer_id buffer)
 {
     struct bufmgr *self = file->bufmgr;
     struct descriptor *descriptor = bufmgr_descriptor(self, buffer);
-    int status = likely(word_load(&file->entry->binding) == FILE_BOUND) ? 0 : bind_again(file);
+    int status = 0;
 
+    while (status == 0 && unlikely(word_load(&file->entry->binding) != FILE_BOUND))
+        status = open_file_set_logging(file);
     if (unlikely(word_load(&descriptor->state) & BUFFER_LENT) && status == 0 &&
         (status = wal_await(self->wal, wal_mark_of_stamp(self->wal, AO_load(&descriptor->stamp)))) == 0)
         word_clear(&descriptor->state, BUFFER_LENT);

@@ -4,6 +4,7 @@
 #include "tests/support/wrappers/intercept.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <unistd.h>
 
 enum {
@@ -312,6 +313,76 @@ START_TEST(victims_that_cannot_be_written_end_in_enobufs)
 }
 END_TEST
 
+/* Leaves the workers stopped, with the file yet to be taken back into the log. */
+static void
+begin_to_zero_an_evicted_file(void)
+{
+    pp_page page;
+
+    start(SMALL_POOL("io_workers=1"), "data", PP_LOGGED);
+    assert_ok(pp_evict(file));
+    process_freeze(worker_await_idle(backend, FILE_WORKER_SLOT));
+    process_freeze(worker_await_idle(backend, IO_WORKER_SLOT));
+    for (int tries = 0; tries < 2; tries++)
+        assert_in_progress(pp_pin(file, 0, PP_ZERO | PP_ASYNC, &page));
+}
+
+static void
+thaw_workers(void)
+{
+    kill(slot_pid(backend, FILE_WORKER_SLOT), SIGCONT);
+    kill(slot_pid(backend, IO_WORKER_SLOT), SIGCONT);
+}
+
+static void
+zero_and_commit(void)
+{
+    pp_page page;
+
+    assert_ok(events_pin(backend, file, 0, PP_ZERO, &page));
+    ck_assert_uint_eq(word_load(&file->entry->binding), FILE_BOUND);
+    assert_ok(pp_commit(backend));
+    assert_ok(pp_release(&page));
+}
+
+START_TEST(an_evicted_file_joins_the_log_again_without_a_wait)
+{
+    begin_to_zero_an_evicted_file();
+    if (_i)
+        worker_replace(backend, FILE_WORKER_SLOT);
+    thaw_workers();
+    await_that(events_were_rung(backend));
+    zero_and_commit();
+    finish();
+}
+END_TEST
+
+START_TEST(a_failure_to_join_the_log_is_reported_and_not_remembered)
+{
+    pp_page page;
+
+    begin_to_zero_an_evicted_file();
+    ck_assert_int_eq(rename("data", "moved"), 0);
+    thaw_workers();
+    assert_fails(events_pin(backend, file, 0, PP_ZERO, &page), ESTALE, "data");
+    ck_assert_int_eq(rename("moved", "data"), 0);
+    zero_and_commit();
+    finish();
+}
+END_TEST
+
+START_TEST(joining_the_log_can_be_given_up)
+{
+    begin_to_zero_an_evicted_file();
+    assert_ok(pp_close(file));
+    thaw_workers();
+    assert_ok(pp_open(backend, "data", 0, &file));
+    ck_assert(!word_load(&file->entry->is_logged));
+    get(0);
+    finish();
+}
+END_TEST
+
 START_TEST(calls_that_are_given_up_leave_nothing_behind)
 {
     pp_stream *stream;
@@ -379,6 +450,9 @@ test_suite(void)
     tcase_add_test(tcase, a_stream_reports_each_page_that_fails_its_check);
     tcase_add_loop_test(tcase, a_dirty_victim_is_not_waited_for, 0, 2);
     tcase_add_test(tcase, victims_that_cannot_be_written_end_in_enobufs);
+    tcase_add_loop_test(tcase, an_evicted_file_joins_the_log_again_without_a_wait, 0, 2);
+    tcase_add_test(tcase, a_failure_to_join_the_log_is_reported_and_not_remembered);
+    tcase_add_test(tcase, joining_the_log_can_be_given_up);
     tcase_add_test(tcase, calls_that_are_given_up_leave_nothing_behind);
     tcase_add_test(tcase, a_streams_callback_may_block);
     return suite;
