@@ -232,7 +232,7 @@ give_way(struct bufmgr *self)
         return bell_listen_for_timer(self->member, now < async->first_look_at ? async->first_look_at
                                                                               : clock_after_ms(ASYNC_NET_MS));
     }
-    async->lost_at = 0;
+    async->lost_at = async->first_look_at = 0;
     self->lost_to = 0;
     return 0;
 }
