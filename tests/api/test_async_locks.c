@@ -375,6 +375,7 @@ START_TEST(a_retry_that_gives_way_wakes_in_vain_once_at_most)
     assert_in_progress(pp_pin(file, 0, PP_SHARED | PP_ASYNC, &page));
     assert_fails(try_pin(1, PP_SHARED), EDEADLK, "deadlock");
     assert_ok(pp_rollback(stage));
+    events_come_within(stage, 0); /* a new descriptor is readable, but gets no ring that was sent before */
     assert_ok(pp_event_clear(stage));
     assert_ok(pp_begin(stage, 0));
     for (; (status = try_pin(0, PP_EXCLUSIVE)) == -EINPROGRESS; wakes++)
