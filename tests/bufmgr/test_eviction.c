@@ -121,6 +121,9 @@ START_TEST(a_reader_does_not_wait_for_the_writing_of_anothers_pages)
 
     assert_ok(pp_open(writer.backend, "other", PP_CREATE, &other));
     assert_ok(pp_extend(other, 1024, &(pp_block){0}));
+    /* One that was stopped before it had put its task away would make the file look stalled. */
+    for (uint32_t slot = IO_WORKER_SLOT; slot < LAUNCHER_SLOT; slot++)
+        worker_await_idle(me.backend, slot);
     reader_pause_workers(me, true);
     for (pp_block block = 0; block < 1023; block++)
         assert_ok(word_commit(writer.backend, other, block, 1));
