@@ -74,6 +74,7 @@ follow_hold_still(struct bufmgr *self)
     return status;
 }
 
+/* If a step was waiting for this one, its wait is young again, so that the next to begin gives way. */
 void
 follow_let_go(struct bufmgr *self, uint32_t slot)
 {
@@ -82,7 +83,12 @@ follow_let_go(struct bufmgr *self, uint32_t slot)
     if (slot == self->member->slot)
         self->step_patience_ns =
             max_u64(2 * (clock_now() - AO_load(began_ns)), LEAST_PATIENCE_MS * NS_PER_MS);
+
+    AO_t began = AO_load(began_ns);
+
     word_store(began_ns, 0);
+    if (began && word_load(&self->follow->obstacle_since) == began)
+        word_swap_if(&self->follow->obstacle_since, began, clock_now());
 }
 
 /* ---- Locks ---- */

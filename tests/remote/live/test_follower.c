@@ -322,6 +322,27 @@ START_TEST(transactions_that_always_overlap_let_steps_through)
 }
 END_TEST
 
+START_TEST(long_transactions_of_new_backends_let_a_step_between_them)
+{
+    start_both(1, NULL);
+    assert_ok(pp_begin(follower, 0));
+    put_word(written, 0, 1);
+
+    uint64_t mark = publish(writer);
+
+    while (pp_await(follower, mark, PP_NOWAIT) == -EAGAIN) {
+        pp_backend *last = follower;
+
+        follower = attach_to(FOLLOWER);
+        usleep(300000);
+        assert_ok(pp_commit(last));
+        assert_ok(pp_begin(follower, 0));
+        assert_ok(pp_detach(last));
+    }
+    ck_assert_uint_eq(get_word(open_in(follower, "data", PP_RDONLY), 0), 1);
+}
+END_TEST
+
 START_TEST(a_start_that_cannot_follow_names_the_cause)
 {
     struct outcome outcome = try_to_start(FOLLOWER, NULL);
@@ -361,5 +382,6 @@ test_suite(void)
     tcase_add_loop_test(steps, a_stopped_reader_shows_as_lag_and_stalls_no_other, 0, 2);
     tcase_add_test(steps, a_wait_that_its_own_backend_holds_up_is_a_deadlock);
     tcase_add_test(steps, transactions_that_always_overlap_let_steps_through);
+    tcase_add_test(test_case(suite, "turns"), long_transactions_of_new_backends_let_a_step_between_them);
     return suite;
 }
