@@ -1,4 +1,4 @@
-## check: the tests; TESTS='pins storage' picks programs and folders
+## check: the tests; TESTS='pins storage' picks programs and folders, and SKIP leaves some out
 ## check-nonets: the tests, with no timeout to hide a lost wake-up; takes TESTS
 ## check-overlay: the tests of files, on overlayfs; takes TESTS
 #
@@ -26,9 +26,10 @@ $(TEST_PROGRAMS): %: %.o $(TEST_SUPPORT) $(INTERNAL)
 test-programs: all $(TEST_PROGRAMS)
 	@:
 
-CHOSEN_TESTS = $(if $(TESTS),$(foreach name,$(TESTS),$(or $(call tests,$(name)),$(filter %/test_$(name),$(SCRIPTED_TESTS)),\
-	$(error no test is named $(name)))),\
-	$(filter-out $(call tests,remote/live),$(TEST_PROGRAMS)) $(SCRIPTED_TESTS))
+named_tests = $(foreach name,$(1),$(or $(call tests,$(name)),$(filter %/test_$(name),$(SCRIPTED_TESTS)),\
+	$(error no test is named $(name))))
+CHOSEN_TESTS = $(filter-out $(call named_tests,$(SKIP)),$(if $(TESTS),$(call named_tests,$(TESTS)),\
+	$(filter-out $(call tests,remote/live),$(TEST_PROGRAMS)) $(SCRIPTED_TESTS)))
 
 check:
 	@echo 'Building the tests in $(BUILD)/'

@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -278,6 +279,7 @@ START_TEST(growth_that_would_wake_the_oom_killer_is_refused)
     ck_assert_uint_eq(pool_stat("buffers"), 4 * MB_PAGES);
     resize(8 * MB_PAGES);
     pool_stop();
+    ck_assert_int_eq(umount("/proc"), 0); /* LeakSanitizer needs the real one */
 }
 END_TEST
 

@@ -1,8 +1,11 @@
 /* harness.c - a test program's main(), its directories and its children. */
 #include "tests/support/harness.h"
 
+#include "tests/support/deaths.h"
+
 #include <fcntl.h>
 #include <ftw.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -106,9 +109,33 @@ assert_failure(const char *call, long long status, int code, const char *text, c
                   file, line, call, status, pp_errmsg(), -code, text);
 }
 
+/*
+ * AddressSanitizer's allocator does not prepare for a fork, so a child hangs if another thread was inside it.
+ * The SQLite extension's thread is there as it starts and ends. A test's own threads may never rest.
+ */
+static void
+let_other_threads_settle(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+    glob_t threads;
+
+    if (glob("/proc/self/task/*", 0, NULL, &threads) != 0)
+        return;
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        pid_t thread = (pid_t) strtol(strrchr(threads.gl_pathv[i], '/') + 1, NULL, 10);
+
+        for (int left = 1000; left > 0 && thread != gettid() && process_state(thread) == 'R'; left--)
+            test_pause();
+    }
+    globfree(&threads);
+#endif
+}
+
 pid_t
 child_start(int (*fn)(void *arg), void *arg)
 {
+    let_other_threads_settle();
+
     pid_t child = fork();
 
     ck_assert_int_ge(child, 0);
