@@ -23,24 +23,6 @@ deaths_are_exhaustive(void)
     return getenv("PINPOOL_TORTURE") != NULL;
 }
 
-char
-process_state(pid_t pid)
-{
-    char text[128];
-
-    (void) snprintf(text, sizeof text, "/proc/%d/stat", pid);
-
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? 0 : read(fd, text, sizeof text);
-    const char *name_end = length > 0 ? memrchr(text, ')', (size_t) length) : NULL;
-
-    if (fd >= 0)
-        close(fd);
-    if (!name_end)
-        return 'X';
-    return name_end[2];
-}
-
 bool
 process_is_dead(pid_t pid)
 {

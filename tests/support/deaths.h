@@ -25,8 +25,6 @@ void deaths_pause(void);
 /* Is this `make torture`? */
 bool deaths_are_exhaustive(void);
 
-/* Its letter in /proc/PID/stat, or 'X' if there is no such process. */
-char process_state(pid_t pid);
 bool process_is_dead(pid_t pid);
 /* These return once it has happened. They do not reap. */
 void process_freeze(pid_t pid);

@@ -1,8 +1,6 @@
 /* harness.c - a test program's main(), its directories and its children. */
 #include "tests/support/harness.h"
 
-#include "tests/support/deaths.h"
-
 #include <fcntl.h>
 #include <ftw.h>
 #include <glob.h>
@@ -107,6 +105,24 @@ assert_failure(const char *call, long long status, int code, const char *text, c
 {
     ck_assert_msg(status == -code && strstr(pp_errmsg(), text), "%s:%d: %s gave %lld \"%s\", not %d \"%s\"",
                   file, line, call, status, pp_errmsg(), -code, text);
+}
+
+char
+process_state(pid_t pid)
+{
+    char text[128];
+
+    (void) snprintf(text, sizeof text, "/proc/%d/stat", pid);
+
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? 0 : read(fd, text, sizeof text);
+    const char *name_end = length > 0 ? memrchr(text, ')', (size_t) length) : NULL;
+
+    if (fd >= 0)
+        close(fd);
+    if (!name_end)
+        return 'X';
+    return name_end[2];
 }
 
 /*

@@ -68,6 +68,8 @@ void children_kill_all(void);                       /* and theirs, if this proce
 void *shared_alloc(size_t bytes);                   /* zeroed, and shared with children */
 /* One step of waiting for a condition: `while (!condition) test_pause();` */
 void test_pause(void);
+/* Its letter in /proc/PID/stat, or 'X' if there is no such process. */
+char process_state(pid_t pid);
 
 void write_text(const char *path, const char *text);
 
