@@ -46,9 +46,7 @@ END_TEST
 
 START_TEST(a_trace_gives_the_same_however_it_was_saved)
 {
-    static const char *const texts[] = {"\xef\xbb\xbf"
-                                        "7\r\n8\r\n7\r\n",
-                                        "7\r8\r7", " 7 \n\n\t8\n007\n\n"};
+    static const char *const texts[] = {"\357\273\2777\r\n8\r\n7\r\n", "7\r8\r7", " 7 \n\n\t8\n007\n\n"};
 
     write_text("trace", "7\n8\n7\n");
 
