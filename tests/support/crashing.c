@@ -5,6 +5,8 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 
 pp_backend *backend;
 static const char *const *last_settings;
@@ -35,7 +37,13 @@ crash(void)
         if (pid > 0 && pid != small_pool_launcher() && !process_is_dead(pid))
             process_end(pid);
     }
+    /* The harness would reap the workers only at its end, and a long run would use up the machine's pids. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     child_kill(small_pool_launcher());
+    prctl(PR_SET_CHILD_SUBREAPER, 0);
+    for (uint32_t slot = member->max_backends; slot < member->slot_count; slot++)
+        if (slot_pid(backend, slot) > 0)
+            waitpid(slot_pid(backend, slot), NULL, WNOHANG);
     assert_ok(pp_detach(backend));
 }
 
