@@ -121,6 +121,15 @@ has_begun_to_launch(pid_t pid)
     return strtoull(blocked + strlen("SigBlk:"), NULL, 16) >> (SIGXFSZ - 1) & 1;
 }
 
+/* Its socket has a name a moment before it takes connections, so that name is no sign. */
+static bool
+is_answering(void)
+{
+    const char *const status[] = {build_path("pinpool"), "status", NULL};
+
+    return command_finish(program_start(status, true)).code == 0;
+}
+
 /* It waits for the directory's lock here, as it might for a long recovery. */
 START_TEST(sighup_does_not_end_a_pool_that_is_still_starting)
 {
@@ -134,7 +143,7 @@ START_TEST(sighup_does_not_end_a_pool_that_is_still_starting)
 
     await_that(has_begun_to_launch(start.pid));
     ck_assert(kill(start.pid, SIGHUP) == 0 && close(lock) == 0);
-    await_that(access("pinpool.sock", F_OK) == 0 || process_state(start.pid) == 'Z');
+    await_that(is_answering() || process_state(start.pid) == 'Z');
     pinpool_ok("stop");
     ck_assert_int_eq(command_finish(start).code, 0);
 }
