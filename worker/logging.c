@@ -5,6 +5,7 @@
 #include "storage/descriptors.h"
 #include "storage/sync.h"
 #include "wal/append.h"
+#include "wal/await.h"
 #include "wal/catalog.h"
 #include "wal/start.h"
 #include "worker/calls.h"
@@ -43,6 +44,38 @@ logging_is_listed(const struct bufmgr *self, const char *path, bool follow)
            catalog_has(self->storage->dir_fd, resolved);
 }
 
+static int
+check_is_users(const char *path)
+{
+    if (strncmp(path, WAL_DIRECTORY "/", sizeof WAL_DIRECTORY) == 0 ||
+        strncmp(path, WAL_CHECKPOINT_NAME, strlen(WAL_CHECKPOINT_NAME)) == 0)
+        return fail(EINVAL, "%s is part of the write-ahead log", path);
+    return 0;
+}
+
+static struct wal_file
+format_of(const struct bufmgr *self, AO_t flags)
+{
+    uint64_t segment_bytes = storage_segment_pages_for(self->storage, PP_SEGMENTED) << self->page_shift;
+
+    return (struct wal_file){.segment_bytes = flags & PP_SEGMENTED ? segment_bytes : 0,
+                             .has_checksums = (flags & PP_CHECKSUM) != 0,
+                             .page_bytes = self->page_bytes};
+}
+
+int
+logging_prepare_creation(struct bufmgr *self, struct call *call)
+{
+    int dir_fd = self->storage->dir_fd;
+    struct wal_file described = format_of(self, call->flags);
+    int status = path_resolve(dir_fd, call->paths[0], false, described.path);
+
+    if (status < 0 || (status = check_is_users(described.path)) < 0 ||
+        (status = logging_enter(self, call)) < 0 || (status = wal_await(self->wal, wal_mark(self->wal))) < 0)
+        return status;
+    return catalog_add(dir_fd, &described);
+}
+
 /* A segmented file's other segments lie beside the name that it was opened by, even if that is a link. */
 static int
 describe(const struct bufmgr *self, file_id file, struct wal_file *described)
@@ -53,14 +86,10 @@ describe(const struct bufmgr *self, file_id file, struct wal_file *described)
     char path[PATH_BYTES];
     int status = descriptors_find_name(storage, file, path);
 
-    *described = (struct wal_file){
-        .identity = wal_identity_of(&entry->identity),
-        .changed_ns = word_load(&entry->outside.own_ctime_ns),
-        .synced_bytes = word_load(&entry->disk_bytes),
-        .segment_bytes = format & PP_SEGMENTED ? storage_segment_bytes(storage, file) : 0,
-        .has_checksums = (format & PP_CHECKSUM) != 0,
-        .page_bytes = self->page_bytes,
-    };
+    *described = format_of(self, format);
+    described->identity = wal_identity_of(&entry->identity);
+    described->changed_ns = word_load(&entry->outside.own_ctime_ns);
+    described->synced_bytes = word_load(&entry->disk_bytes);
     return status < 0 ? status
                       : path_resolve(storage->dir_fd, path, !(format & PP_SEGMENTED), described->path);
 }
@@ -74,15 +103,6 @@ write_and_sync(struct bufmgr *self, file_id file)
     if (status == 0)
         status = writeback_file(self, file);
     return status < 0 ? status : sync_file(self->storage, file, true);
-}
-
-static int
-check_is_users(const char *path)
-{
-    if (strncmp(path, WAL_DIRECTORY "/", sizeof WAL_DIRECTORY) == 0 ||
-        strncmp(path, WAL_CHECKPOINT_NAME, strlen(WAL_CHECKPOINT_NAME)) == 0)
-        return fail(EINVAL, "%s is part of the write-ahead log", path);
-    return 0;
 }
 
 /* Nobody can commit to it meanwhile. Whatever was done to it outside the pool is synced too. */

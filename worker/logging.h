@@ -35,6 +35,11 @@ int logging_enter(struct bufmgr *self, struct call *call);
 
 /* Does the catalog list what that path leads to? With `follow` it may be a symbolic link. */
 bool logging_is_listed(const struct bufmgr *self, const char *path, bool follow);
+/*
+ * Before an open makes a logged file. That must not be there after a power cut unless the commits before it
+ * are too. And it is listed first, so that it is logged even if its caller never gets as far as binding it.
+ */
+int logging_prepare_creation(struct bufmgr *self, struct call *call);
 /* Before a call changes the length of its file: if that is logged, enters and binds it. */
 int logging_prepare(struct bufmgr *self, struct call *call);
 /* The file is bound, and is synced or gone. After an error too it is no longer bound. */

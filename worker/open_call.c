@@ -9,7 +9,6 @@
 #include "storage/outside.h"
 #include "storage/sync.h"
 #include "storage/write_lock.h"
-#include "wal/await.h"
 #include "worker/entries.h"
 #include "worker/logged_names.h"
 #include "worker/logging.h"
@@ -75,11 +74,10 @@ refresh(struct bufmgr *self, struct call *call, file_id file)
     return 0;
 }
 
-/* A logged file must not be there after a power cut unless the commits before its creation are too. */
 static int
 create(struct bufmgr *self, struct call *call)
 {
-    int status = call->flags & PP_LOGGED ? wal_await(self->wal, wal_mark(self->wal)) : 0;
+    int status = call->flags & PP_LOGGED ? logging_prepare_creation(self, call) : 0;
 
     if (status < 0)
         return status;

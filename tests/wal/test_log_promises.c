@@ -7,6 +7,7 @@
 #include "tests/support/wrappers/intercept.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -394,6 +395,36 @@ START_TEST(a_file_stays_logged_across_restarts_and_renames_until_it_is_unlinked)
 }
 END_TEST
 
+static int
+create_logged(pp_backend *own, pp_file *file)
+{
+    return pp_open(own, "f", PP_CREATE | PP_LOGGED, &file);
+}
+
+/* Were it left unlogged, its rename or unlink would wait for no commit, and could outlast one in a crash. */
+START_TEST(a_file_is_logged_from_its_creation_though_its_creator_is_killed)
+{
+    logged_pool_start(SETTINGS("io_workers=1"));
+
+    pp_file *data = open_logged("data", 0);
+    pid_t wal_writer = slot_await_sleep(backend, WAL_WRITER_SLOT, WAIT_COMMITS);
+
+    process_freeze(wal_writer);
+    must_write(data, 0, 1, 'a');
+    open_flags = PP_RDONLY;
+
+    struct actor creator = actor_start(create_logged);
+
+    slot_await_sleep(backend, FILE_WORKER_SLOT, WAIT_LOG);
+    child_kill(creator.pid);
+    kill(wal_writer, SIGCONT);
+    ck_assert(is_logged("f"));
+    crash_and_recover();
+    ck_assert(is_logged("f"));
+    logged_pool_end();
+}
+END_TEST
+
 Suite *
 test_suite(void)
 {
@@ -416,5 +447,6 @@ test_suite(void)
                         2);
     tcase_add_loop_test(tcase, writers_agree_on_the_flag_and_readers_need_not, 0, 2);
     tcase_add_test(tcase, a_file_stays_logged_across_restarts_and_renames_until_it_is_unlinked);
+    tcase_add_test(tcase, a_file_is_logged_from_its_creation_though_its_creator_is_killed);
     return suite;
 }

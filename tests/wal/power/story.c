@@ -107,14 +107,17 @@ open_logged(enum role role)
     struct model_file *file = model(role);
     pp_file **handle = &me.handles[me.turn][role];
     bool joins = !file->is_logged;
-    bool existed = file->exists;
 
-    if (joins) {
+    if (joins && file->exists) {
+        file->is_logged = true;
+        begin_vague_step("join the log", role, true);
+        must(pp_await(backend(), PP_LATEST, 0)); /* only a creation has its place among the commits */
+    } else if (joins) {
         make_directory(role);
+        begin_vague_step("list a name", role, true);
+        script_end(me.script, false);
         file->exists = file->is_logged = true;
-        begin_vague_step(existed ? "join the log" : "create", role, true);
-        if (existed) /* only a creation has its place among the commits */
-            must(pp_await(backend(), PP_LATEST, 0));
+        begin_step("create");
     }
     if (!*handle)
         must(pp_open(backend(), me.paths[role], PP_LOGGED | PP_CREATE | role_flags(role), handle));
