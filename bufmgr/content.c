@@ -6,10 +6,6 @@
 #include "bufmgr/wishes.h"
 #include "shmem/bell.h"
 
-enum {
-    SETTLING_MS = 1
-};
-
 static uint64_t
 deadline_for(const struct bufmgr *self, unsigned flags)
 {
@@ -63,7 +59,7 @@ others_pin(const struct bufmgr *self, buffer_id buffer)
  * is a transaction the second waits without the place, for the search for deadlocks to choose between them.
  */
 static int
-become_pin_waiter(const struct bufmgr *self, buffer_id buffer)
+become_pin_waiter(const struct bufmgr *self, buffer_id buffer, struct waiter *waiter)
 {
     struct lwlock *lock = &bufmgr_descriptor(self, buffer)->lock;
     uint32_t name = self->member->slot + 1;
@@ -72,7 +68,7 @@ become_pin_waiter(const struct bufmgr *self, buffer_id buffer)
     AO_t word;
 
     while (!lwlock_pin_waiter(word = word_load(&lock->word)))
-        word_swap_if(&lock->word, word, word | place);
+        waiter->needs_second_look |= word_swap_if(&lock->word, word, word | place);
     if (lwlock_pin_waiter(word) == name || ((word | place) & LOCK_PIN_WAITER_IN_TRANSACTION))
         return 0;
     member_count(self->member, COUNT_DEADLOCKS, 1);
@@ -85,7 +81,9 @@ await_pins(struct bufmgr *self, buffer_id buffer, uint64_t deadline)
     struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_PINS, buffer), deadline);
     int status = 0;
 
-    while (status == 0 && (status = become_pin_waiter(self, buffer)) == 0 && others_pin(self, buffer))
+    waiter.needs_second_look = true; /* we may have had the place already, for only a moment */
+    while (status == 0 && (status = become_pin_waiter(self, buffer, &waiter)) == 0 &&
+           others_pin(self, buffer))
         status = wait_step(&waiter, NULL, 0);
     wait_end(&waiter);
     return status;
@@ -221,8 +219,7 @@ watch(struct bufmgr *self, buffer_id buffer, unsigned flags, content_test_fn *is
 
     waiter.wanted |= mode;
     while (status == 0) {
-        if (is_busy == is_being_edited && is_being_settled(self, buffer))
-            waiter.look_again_at = clock_after_ms(SETTLING_MS);
+        waiter.needs_second_look |= is_busy == is_being_edited && is_being_settled(self, buffer);
         if (!is_busy(self, buffer))
             break;
         status = deadline == NO_WAITING ? -EAGAIN : wait_step(&waiter, lock, LOCK_WATCHERS);

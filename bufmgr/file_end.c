@@ -107,6 +107,7 @@ file_end_grow_and_commit(struct pp_file *file, uint64_t bytes)
 
     word_store(&self->log->growing, 0);
     footprint_unpin(self, end, HOLDS_PIN);
+    barrier_full();
     wake_flagged(self->member, &bufmgr_descriptor(self, end)->lock.word, LOCK_WATCHERS,
                  wait_key_of(WAIT_EDIT, end));
     return is_free ? status : lock_grow_and_commit(file, bytes);

@@ -49,6 +49,13 @@ barrier_write(void)
     AO_nop_write();
 }
 
+/* Keeps the order of the instructions, which the processor need not. */
+static inline void
+barrier_compiler(void)
+{
+    AO_compiler_barrier();
+}
+
 /*
  * Despite their names, the AO_*_full updates only acquire and release. On x86 the locked instruction is a
  * full barrier anyway. On ARM64 they can be a load and a store, and what follows can pass that store.

@@ -67,18 +67,21 @@ holder_has(struct holder holder, uint32_t object, unsigned kinds)
     return word_load(holder_word(holder, object)) & holder_bits(object, kinds);
 }
 
-/* Both are full barriers. */
-
+/* A full barrier. */
 static inline void
 holder_take(struct holder holder, uint32_t object, unsigned kinds)
 {
     word_set(holder_word(holder, object), holder_bits(object, kinds));
 }
 
+/* Only a release, so the processor may serve later loads first: see lwlock_note_leaving(). */
 static inline void
 holder_leave(struct holder holder, uint32_t object, unsigned kinds)
 {
-    word_clear(holder_word(holder, object), holder_bits(object, kinds));
+    AO_t *word = holder_word(holder, object);
+
+    word_store(word, AO_load(word) & ~holder_bits(object, kinds));
+    barrier_compiler();
 }
 
 static inline bool

@@ -145,6 +145,8 @@ ring_for_holder(const struct member *self, struct lwlock *lock, uint32_t object,
 void
 lwlock_wake_drainers(const struct member *self, struct lwlock *lock, uint32_t object, unsigned kinds)
 {
+    barrier_full();
+
     AO_t word = word_load(&lock->word);
     uint32_t pin_waiter = lwlock_pin_waiter(word);
 
@@ -163,6 +165,7 @@ struct request {
     struct lwlock *lock;
     uint32_t gave_way_to; /* and has seen no owner since */
     uint64_t lapse_at;
+    bool is_draining;  /* since it last took the word */
     bool ended_a_turn; /* sleepers may have been left to the one whose name it took out of the word */
 };
 
@@ -227,6 +230,7 @@ take_word(struct request *request)
                           (word & ~(AO_t) LOCK_OF_OWNER) | flags | (self->slot + 1)))
             continue;
         request->waiter.shown = 0; /* if we had the word before, our key and flag went with it */
+        request->is_draining = false;
         if (displaced)
             wait_redirect(self, displaced - 1, wait_key_of(WAIT_READERS, (uint32_t) key), key & ~WAIT_MODES);
     }
@@ -240,6 +244,8 @@ request_step(struct request *request, bool draining)
 
     if (waiter->deadline == NO_WAITING)
         return -EAGAIN;
+    waiter->needs_second_look |= draining && !request->is_draining;
+    request->is_draining = draining;
     waiter->key = draining ? wait_key_of(WAIT_READERS, (uint32_t) waiter->wanted) : waiter->wanted;
     return wait_step(waiter, &request->lock->word, draining ? LOCK_DRAINING : LOCK_SLEEPERS);
 }

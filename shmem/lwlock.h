@@ -149,7 +149,12 @@ lwlock_disown(const struct member *self, struct lwlock *lock, wait_key key)
 
 void lwlock_wake_drainers(const struct member *self, struct lwlock *lock, uint32_t object, unsigned kinds);
 
-/* After a holder has cleared some of its bits: wakes those who wait for that. */
+/*
+ * After a holder has cleared some of its bits: wakes those who wait for that. A barrier here would cost a hit
+ * a fifth of its time. Without it we can miss a flag that is being raised, by one who still sees our bits. So
+ * whoever raises one of these flags takes a second look (wait.h). From then on we see it, and do pass a
+ * barrier.
+ */
 static inline void
 lwlock_note_leaving(const struct member *self, struct lwlock *lock, uint32_t object, unsigned kinds)
 {

@@ -67,7 +67,9 @@ sleep_once(struct waiter *waiter)
 {
     const struct member *self = waiter->member;
     uint64_t net = wait_net(is_idling(wait_key_kind(waiter->key)) ? LONGEST_IDLE_MS : LONGEST_SLEEP_MS);
-    struct timespec until = clock_timespec(min_u64(min_u64(waiter->deadline, waiter->look_again_at), net));
+    uint64_t second_look = waiter->needs_second_look ? clock_after_ms(SECOND_LOOK_MS) : NO_DEADLINE;
+    struct timespec until =
+        clock_timespec(min_u64(min_u64(waiter->deadline, waiter->look_again_at), min_u64(second_look, net)));
 
     /* Work comes in bursts. A worker spins with its key up, so that it is the one chosen, at no cost to
      * either. */
@@ -76,6 +78,7 @@ sleep_once(struct waiter *waiter)
         cpu_relax();
     /* A post, the timeout and a signal all mean the same: look again. */
     sem_clockwait(&self->slots[self->slot].semaphore, CLOCK_MONOTONIC, &until);
+    waiter->needs_second_look = waiter->needs_second_look && clock_now() < second_look;
     waiter->look_again_at = NO_DEADLINE;
     waiter->shown = 0;
 }

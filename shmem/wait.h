@@ -86,6 +86,15 @@ wait_net(uint64_t ms)
 #endif
 }
 
+/*
+ * Where a waker saves its barrier, it can miss a flag that is being raised while its own change is still on
+ * the way to memory. That takes microseconds at most. So such a waiter looks again by itself, once, after
+ * this long.
+ */
+enum {
+    SECOND_LOOK_MS = 1
+};
+
 struct waiter {
     const struct member *member;
     wait_key wanted;
@@ -93,6 +102,7 @@ struct waiter {
     wait_key shown; /* the key that it has announced since it last slept, or 0 */
     uint64_t deadline;
     uint64_t look_again_at; /* the caller's: cuts the next sleep short */
+    bool needs_second_look; /* the caller sets it: sleeps are cut short until one has lasted SECOND_LOOK_MS */
     uint64_t yield_until;   /* the caller's, before the first step: until then it only yields the processor */
     uint64_t asleep_since;  /* 0 until the first sleep */
     unsigned spins_left;

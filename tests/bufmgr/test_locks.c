@@ -2,6 +2,9 @@
  */
 #include "tests/support/reader.h"
 
+#include "bufmgr/open_file.h"
+#include "proc/backend.h"
+
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -13,11 +16,24 @@ int watched_sleep(sem_t *semaphore, clockid_t clock,
 static struct reader first, second, third;
 static atomic_bool sleep_until_woken;
 static atomic_int sleepers, interruptions;
+static buffer_id left_unheard = NO_BUFFER;
+
+/* As if `first` had let go just now, but had looked for waiters before that showed. */
+static void
+leave_unheard(const struct timespec *until)
+{
+    ck_assert_uint_le((uint64_t) until->tv_sec * NS_PER_S + (uint64_t) until->tv_nsec,
+                      clock_after_ms(SECOND_LOOK_MS));
+    holder_leave(first.backend->pool.bufmgr.holder, left_unheard, HOLDS_BOTH);
+    left_unheard = NO_BUFFER;
+}
 
 /* A sleeper looks again now and then, which would hide a lost wake-up. Here that hangs instead. */
 int
 watched_sleep(sem_t *semaphore, clockid_t clock, const struct timespec *until)
 {
+    if (left_unheard != NO_BUFFER)
+        leave_unheard(until);
     sleepers++;
 
     int result = sleep_until_woken ? sem_wait(semaphore) : real_sleep(semaphore, clock, until);
@@ -111,6 +127,21 @@ START_TEST(a_conflicting_lock_waits_and_is_woken_by_the_release)
     assert_ok(pp_release(&held));
     finish(&pending);
     ck_assert_uint_ge(reader_stat(second, "own_lock_waits"), 1);
+}
+END_TEST
+
+START_TEST(a_waiter_looks_again_for_a_holder_that_left_as_the_flag_went_up)
+{
+    pp_page held = reader_pin(first, 0, _i ? 0 : PP_SHARED);
+
+    sleep_until_woken = false;
+    left_unheard = buftable_lookup(&first.backend->pool.bufmgr.table, first.file->first_tag);
+
+    pp_page page = reader_pin(second, 0, _i ? PP_CLEANUP : PP_EXCLUSIVE);
+
+    ck_assert_uint_eq(left_unheard, NO_BUFFER);
+    assert_ok(pp_release(&page));
+    assert_ok(pp_release(&held));
 }
 END_TEST
 
@@ -289,6 +320,7 @@ test_suite(void)
     tcase_add_checked_fixture(tcase, set_up, tear_down);
     tcase_add_test(tcase, readers_share_a_page_and_a_bare_pin_never_waits);
     tcase_add_loop_test(tcase, a_conflicting_lock_waits_and_is_woken_by_the_release, 0, CONFLICTS);
+    tcase_add_loop_test(tcase, a_waiter_looks_again_for_a_holder_that_left_as_the_flag_went_up, 0, 2);
     tcase_add_loop_test(tcase, nowait_refuses_a_conflicting_lock_and_keeps_only_an_earlier_pin, 0, CONFLICTS);
     tcase_add_loop_test(tcase, lock_timeout_ends_a_wait_and_leaves_no_claim, 0, CONFLICTS);
     tcase_add_loop_test(tcase, signals_do_not_cut_a_wait_short, 0, CONFLICTS);
