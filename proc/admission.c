@@ -59,7 +59,7 @@ static int
 admit_writer(struct bucket *bucket, const struct applicant *applicant)
 {
     struct stub *stub;
-    int status = stub_read(applicant->claimant.dir_fd, &stub);
+    int status = stub_read(applicant->claimant.dir_fd, claim_place(bucket), &stub);
     bool is_familiar = status == 0 && claim_is_familiar(bucket, stub);
 
     if (is_familiar) {

@@ -7,8 +7,8 @@
 
 #include <string.h>
 
-static uint64_t
-place_of(const struct bucket *bucket)
+uint64_t
+claim_place(const struct bucket *bucket)
 {
     const char *name = bucket->store->address.name;
 
@@ -18,7 +18,7 @@ place_of(const struct bucket *bucket)
 bool
 claim_is_familiar(const struct bucket *bucket, const struct stub *stub)
 {
-    return stub->seal.history && stub->place == place_of(bucket);
+    return stub->seal.history && stub->place == claim_place(bucket);
 }
 
 static void
@@ -86,7 +86,7 @@ try_to_claim(struct bucket *bucket, const struct claimant *claimant, struct stub
         stub->owner = stub->next_owner;
         stub->next_owner = head_random();
     }
-    stub->place = place_of(bucket);
+    stub->place = claim_place(bucket);
     head.seal.term++;
     head.owner = stub->next_owner;
     head.page_bytes = claimant->page_bytes;
@@ -129,7 +129,8 @@ claim_by_force(struct bucket *bucket, struct stub *stub, struct wal_checkpoint *
 
         struct bucket_head head = bucket->head;
 
-        *stub = (struct stub){{.history = head.seal.history}, place_of(bucket), head_random(), head_random()};
+        *stub =
+            (struct stub){{.history = head.seal.history}, claim_place(bucket), head_random(), head_random()};
         skip_marks(&head, checkpoint);
         head.seal.term++;
         head.owner = stub->owner;

@@ -12,6 +12,8 @@ struct claimant {
     uint32_t page_bytes;
 };
 
+/* What a stub knows the bucket by. */
+uint64_t claim_place(const struct bucket *bucket);
 /* Has the directory published to this URL before? */
 bool claim_is_familiar(const struct bucket *bucket, const struct stub *stub);
 

@@ -13,7 +13,9 @@ enum {
     LEAST_RUN_BYTES = 128 << 10, /* before it is run ahead of */
     LARGEST_RANGE_BYTES = BUCKET_LARGEST_SEGMENT,
     RANGES_AHEAD = 8,
-    LEAD_FOR_LENGTH = 4, /* bounds what is fetched in vain when a run ends */
+    LEAD_FOR_LENGTH = 4,       /* bounds what is fetched in vain when a run ends */
+    NODE_LEAD_FOR_LENGTH = 64, /* a leaf is far smaller than its pages */
+    MOST_NODES_IN_RANGE = 64,
     MOST_SPANS = 16,
     WIDEST_GAP = 64 << 10, /* cheaper to fetch than to ask again */
     LONG_RUN_BYTES = 16 << 20,
@@ -21,11 +23,13 @@ enum {
     UNUSED_MS = 5000
 };
 
-/* A node, or pages that lie close together in a segment. */
+/* Nodes, or pages, that lie close together in a segment. */
 struct range {
     struct store_request request; /* first */
     struct bucket_ref first;
-    bool is_node, has_ended;
+    struct bucket_ref nodes[MOST_NODES_IN_RANGE];
+    size_t node_count; /* 0 if it is of pages */
+    bool has_ended;
     bool may_pass_disk; /* it is of a long run, which the disk must not slow down */
     size_t unread_bytes;
     uint64_t used_at;
@@ -57,7 +61,7 @@ fetch_find_file(struct trail_state *state, uint64_t id)
 static bool
 holds(const struct range *range, const struct bucket_ref *ref, bool is_node)
 {
-    return range->first.segment == ref->segment && range->is_node == is_node &&
+    return range->first.segment == ref->segment && (range->node_count > 0) == is_node &&
            ref->offset >= range->first.offset &&
            ref->offset + ref->bytes <= range->first.offset + range->request.length;
 }
@@ -75,17 +79,14 @@ find_range(struct fetch *self, const struct bucket_ref *ref, bool is_node)
 
 /* NULL if it has to wait for others to end. */
 static struct range *
-ask(struct fetch *self, const struct bucket_ref *first, size_t bytes, bool is_node)
+ask(struct fetch *self, const struct bucket_ref *first, size_t bytes)
 {
     struct range *range = self->under_way < MOST_UNDER_WAY ? malloc(sizeof *range + bytes) : NULL;
 
     if (!range)
         return NULL;
-    *range = (struct range){.first = *first,
-                            .is_node = is_node,
-                            .unread_bytes = bytes,
-                            .used_at = clock_now(),
-                            .next = self->ranges};
+    *range =
+        (struct range){.first = *first, .unread_bytes = bytes, .used_at = clock_now(), .next = self->ranges};
     bucket_ask_for_range(&self->bucket, first, bytes, range->bytes, &range->request);
     store_start(self->bucket.store, &range->request);
     self->ranges = self->last_found = range;
@@ -95,16 +96,17 @@ ask(struct fetch *self, const struct bucket_ref *first, size_t bytes, bool is_no
 }
 
 static int
-keep_node(struct fetch *self, const struct range *range)
+keep_nodes(struct fetch *self, const struct range *range)
 {
     struct bucket_node node;
+    int status = 0;
 
-    memcpy(&node, range->bytes, range->first.bytes);
-
-    int status = bucket_decode_node(self->shown->head.seal.history, &range->first, &node);
-
-    if (status == 0)
-        nodes_put(self->nodes, &range->first, &node);
+    for (const struct bucket_ref *ref = range->nodes; ref < range->nodes + range->node_count; ref++) {
+        memcpy(&node, range->bytes + (ref->offset - range->first.offset), ref->bytes);
+        if ((status = bucket_decode_node(self->shown->head.seal.history, ref, &node)) < 0)
+            break;
+        nodes_put(self->nodes, ref, &node);
+    }
     return status;
 }
 
@@ -118,7 +120,7 @@ fetch_take(struct fetch *self, struct store_request *request)
     range->has_ended = true;
     range->may_pass_disk = range->may_pass_disk && page_cache_is_busy(&self->cache);
     range->used_at = clock_now();
-    if (request->status == 0 && range->is_node && (request->status = keep_node(self, range)) < 0)
+    if (request->status == 0 && (request->status = keep_nodes(self, range)) < 0)
         (void) snprintf(request->message, sizeof request->message, "%s", error_message());
     if (took_ms > SLOW_RANGE_MS)
         self->largest_range = max_u64(self->largest_range / 2, LEAST_RUN_BYTES);
@@ -140,7 +142,7 @@ static void
 flush(struct fetch *self, struct wants *wants)
 {
     for (const struct span *span = wants->spans; span < wants->spans + wants->count; span++) {
-        struct range *range = ask(self, &span->first, span->bytes, false);
+        struct range *range = ask(self, &span->first, span->bytes);
 
         if (range) {
             range->unread_bytes -= span->gap_bytes;
@@ -167,9 +169,37 @@ want(struct fetch *self, struct wants *wants, const struct bucket_ref *ref)
     wants->spans[wants->count++] = (struct span){*ref, ref->bytes, 0};
 }
 
-/* *ref is empty if the image has nothing to give to that page. FETCH_PENDING while a node is on its way. */
+/* For the node that the block lacks, and those of the blocks before `end` that follow it in its segment. */
+static void
+ask_for_nodes(struct fetch *self, const struct manifest_file *file, uint64_t block, uint64_t end)
+{
+    struct bucket_ref refs[MOST_NODES_IN_RANGE];
+    size_t count = 0;
+    size_t bytes = 0;
+
+    while (count < MOST_NODES_IN_RANGE && (count == 0 || block < end) &&
+           nodes_find_page(self->nodes, &file->image, self->page_bytes, block, &refs[count]) ==
+               NODES_MISSING &&
+           refs[count].segment == refs->segment && refs[count].offset == refs->offset + bytes) {
+        bytes += refs[count++].bytes;
+        block += BUCKET_NODE_REFS;
+    }
+
+    struct range *range = count > 0 ? ask(self, refs, bytes) : NULL;
+
+    if (range) {
+        memcpy(range->nodes, refs, count * sizeof *refs);
+        range->node_count = count;
+    }
+}
+
+/*
+ * *ref is empty if the image has nothing to give to that page. FETCH_PENDING while a node is on its way. The
+ * blocks before `end` are likely to be wanted too.
+ */
 static int
-locate(struct fetch *self, const struct manifest_file *file, uint64_t block, struct bucket_ref *ref)
+locate(struct fetch *self, const struct manifest_file *file, uint64_t block, uint64_t end,
+       struct bucket_ref *ref)
 {
     *ref = (struct bucket_ref){0};
     if (block * self->page_bytes >= file->image_bytes ||
@@ -186,7 +216,7 @@ locate(struct fetch *self, const struct manifest_file *file, uint64_t block, str
     if (range && range->has_ended && range->request.status < 0)
         return store_result(&range->request);
     if (!range || range->has_ended)
-        ask(self, ref, ref->bytes, true);
+        ask_for_nodes(self, file, block, end);
     return FETCH_PENDING;
 }
 
@@ -270,7 +300,7 @@ fetch_try(struct fetch *self, struct fetch_read *read)
     for (uint32_t i = 0; i < read->count; i++) {
         struct bucket_ref ref;
 
-        if ((status = locate(self, file, read->block + i, &ref)) == 0 && ref.segment)
+        if ((status = locate(self, file, read->block + i, 0, &ref)) == 0 && ref.segment)
             status = place(self, &ref, &read->pages[i], &wants, &batch);
         else
             read->pages[i].is_placed = false;
@@ -309,8 +339,8 @@ ask_ahead(struct fetch *self, const struct manifest_file *file, struct fetch_run
     struct bucket_ref ref;
     int status = 0;
 
-    for (;
-         run->ahead < end && wants.count < MOST_SPANS && (status = locate(self, file, run->ahead, &ref)) == 0;
+    for (; run->ahead < end && wants.count < MOST_SPANS &&
+           (status = locate(self, file, run->ahead, 0, &ref)) == 0;
          run->ahead++) {
         if (wants.count == 1 && ref.offset == 0 && ref.segment == wants.spans->first.segment + 1)
             break;
@@ -339,7 +369,7 @@ run_ahead(struct fetch *self, struct fetch_run *run)
 
     for (uint64_t block = round_up(run->ahead, BUCKET_NODE_REFS);
          block < min_u64(end + lead / self->page_bytes, blocks); block += BUCKET_NODE_REFS)
-        locate(self, file, block, &ref);
+        locate(self, file, block, block + NODE_LEAD_FOR_LENGTH * length / self->page_bytes, &ref);
     while (run->ahead < end && self->bytes < self->most_bytes && self->under_way < MOST_UNDER_WAY / 2 &&
            ask_ahead(self, file, run, min_u64(run->ahead + pages, blocks)))
         continue;
@@ -376,8 +406,8 @@ fetch_tidy(struct fetch *self)
     self->last_found = NULL;
     for (struct range **link = &self->ranges, *range; (range = *link);) {
         has_failure |= range->has_ended && range->request.status < 0;
-        if (range->has_ended && (range->request.status < 0 || range->is_node || range->unread_bytes == 0 ||
-                                 now > range->used_at + UNUSED_MS * NS_PER_MS)) {
+        if (range->has_ended && (range->request.status < 0 || range->node_count > 0 ||
+                                 range->unread_bytes == 0 || now > range->used_at + UNUSED_MS * NS_PER_MS)) {
             *link = range->next;
             self->bytes -= range->request.length;
             free(range);

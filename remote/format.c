@@ -5,13 +5,13 @@
 #include "base/error.h"
 #include "storage/storage.h"
 #include "storage/warm_list.h"
+#include "storage/xxh3.h"
 #include "wal/fences.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-#include <xxhash.h>
 
 #define UNFINISHED "pinpool.unfinished-"
 
@@ -198,7 +198,7 @@ bucket_check_mark(const struct bucket_head *head, uint64_t mark)
 uint64_t
 bucket_checksum(uint64_t history, const void *bytes, size_t length)
 {
-    return XXH3_64bits_withSeed(bytes, length, history);
+    return xxh3(bytes, length, history);
 }
 
 static bool
@@ -253,9 +253,9 @@ bucket_decode_node(uint64_t history, const struct bucket_ref *ref, struct bucket
 static bool
 is_pools_own(const char *path)
 {
-    static const char *const own[] = {CONF_FILE_NAME,      LOG_NAME,          WAL_DIRECTORY,
-                                      WAL_CHECKPOINT_NAME, FENCES_DIRECTORY,  BUCKET_STUB_NAME,
-                                      "pinpool.sock",      "pinpool.running", WARM_LIST_NAME};
+    static const char *const own[] = {
+        CONF_FILE_NAME,   LOG_NAME,       WAL_DIRECTORY,     WAL_CHECKPOINT_NAME, FENCES_DIRECTORY,
+        BUCKET_STUB_NAME, "pinpool.sock", "pinpool.running", WARM_LIST_NAME,      BUCKET_EARLIER_STUBS};
 
     for (size_t i = 0; i < sizeof own / sizeof *own; i++)
         if (strncmp(path, own[i], strlen(own[i])) == 0) {

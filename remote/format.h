@@ -31,6 +31,7 @@
 
 /* In the pool's directory: which history it continues. */
 #define BUCKET_STUB_NAME "pinpool.remote"
+#define BUCKET_EARLIER_STUBS "pinpool.histories"
 
 enum {
     BUCKET_VERSION = 1,

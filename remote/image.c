@@ -12,7 +12,14 @@
 
 enum {
     SEGMENTS_AT_ONCE = 4,
-    LONGEST_READ = 1 << 20
+    LONGEST_READ = 1 << 20,
+    LEAVES_TOGETHER = 128
+};
+
+/* Leaves are held back and packed together, so that a reader gets many of them in one request. */
+struct held_leaf {
+    struct bucket_node node;
+    struct bucket_ref *ref; /* in its parent, which is put only after it */
 };
 
 struct maker {
@@ -26,6 +33,8 @@ struct maker {
     bool uses_thin;
     const struct written_leaf **leaves; /* in order; those before `next_leaf` are done */
     size_t leaf_count, next_leaf;
+    struct held_leaf *held;
+    size_t held_count;
 };
 
 static int
@@ -178,6 +187,24 @@ put_node(const struct maker *self, const struct bucket_node *node, struct bucket
     return status;
 }
 
+static int
+put_held_leaves(struct maker *self)
+{
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < self->held_count; i++)
+        status = put_node(self, &self->held[i].node, self->held[i].ref);
+    self->held_count = 0;
+    return status;
+}
+
+static int
+hold_leaf(struct maker *self, const struct bucket_node *node, struct bucket_ref *ref)
+{
+    self->held[self->held_count++] = (struct held_leaf){*node, ref};
+    return self->held_count < LEAVES_TOGETHER ? 0 : put_held_leaves(self);
+}
+
 /* ---- Pages ---- */
 
 /* The first that has a page from that block on, or NULL. Blocks are asked for in order. */
@@ -270,11 +297,14 @@ update(struct maker *self, uint32_t depth, uint64_t first, struct bucket_ref *re
 
     int status = get_node(self, ref, &node);
 
-    if (status == 0 && depth == 1 && (status = update_pages(self, first, node.refs)) == 0)
-        status = self->job->between_leaves(self->publisher);
-    for (uint32_t i = 0; status == 0 && depth > 1 && i < BUCKET_NODE_REFS; i++)
+    if (status == 0 && depth == 1) {
+        if ((status = update_pages(self, first, node.refs)) == 0)
+            status = self->job->between_leaves(self->publisher);
+        return status < 0 ? status : hold_leaf(self, &node, ref);
+    }
+    for (uint32_t i = 0; status == 0 && i < BUCKET_NODE_REFS; i++)
         status = update(self, depth - 1, first + i * bucket_reach(depth - 1), &node.refs[i]);
-    return status < 0 ? status : put_node(self, &node, ref);
+    return status < 0 || (status = put_held_leaves(self)) < 0 ? status : put_node(self, &node, ref);
 }
 
 /* The new nodes are not in the store yet. They are the first that update() asks for, so the cache has them.
@@ -331,14 +361,18 @@ image_make(struct publisher *self, struct image_job *job, const struct wal_file 
                           divide_up(job->bytes, page_bytes),
                           cut_to == NOT_CUT ? UINT64_MAX : divide_up(cut_to, page_bytes),
                           uses_thin(job),
-                          .leaves = calloc(job->changes.leaf_count + 1, sizeof(void *))};
-    int status = maker.buffer && maker.leaves ? deepen(&maker) : fail_for_memory();
+                          .leaves = calloc(job->changes.leaf_count + 1, sizeof(void *)),
+                          .held = malloc(LEAVES_TOGETHER * sizeof *maker.held)};
+    int status = maker.buffer && maker.leaves && maker.held ? deepen(&maker) : fail_for_memory();
 
     if (status == 0) {
         twalk_r(job->changes.leaves, list_leaf, &maker);
         status = update(&maker, job->image.depth, 0, &job->image.root);
     }
+    if (status == 0)
+        status = put_held_leaves(&maker);
     plain_segment_close(&maker.reader);
+    free(maker.held);
     free(maker.buffer);
     free(maker.leaves);
     return status;

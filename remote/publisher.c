@@ -17,6 +17,7 @@ enum {
     SWEEP_AGAIN_MS = 10 * 60 * 1000,
     FIRST_PAUSE_MS = 50,
     LONGEST_PAUSE_MS = 5000,
+    LONGEST_PAUSE_AFTER_WASTE_MS = 60 * 60 * 1000,
     LONG_SESSION_S = 60,
     TRIES_IN_STOP = 3 /* sessions that fail though the store answers */
 };
@@ -129,7 +130,8 @@ begin_session(struct publisher *self)
 {
     int status;
 
-    if ((status = reach_store(self)) < 0 || (status = stub_read(self->dir_fd, &self->stub)) < 0 ||
+    if ((status = reach_store(self)) < 0 ||
+        (status = stub_read(self->dir_fd, claim_place(&self->bucket), &self->stub)) < 0 ||
         (status = claim_bucket(&self->bucket,
                                &(struct claimant){self->dir_fd, &self->wal->state->checkpoint,
                                                   wal_mark(self->wal), self->wal->page_bytes},
@@ -258,16 +260,35 @@ publish_the_rest(struct publisher *self)
     return 0;
 }
 
-/* Returns 0 once all is published, -EEXIST if another has the bucket, or -ESHUTDOWN. */
+/* A stop that comes meanwhile gets its try at once. */
+static int
+pause_between_sessions(struct publisher *self, uint64_t ms)
+{
+    AO_t finishing_since = word_load(&self->state->finishing_since);
+    uint64_t until = clock_after_ms(finishing_since ? min_u64(ms, LONGEST_PAUSE_MS) : ms);
+    int status = 0;
+
+    while (status == 0 && clock_now() < until && word_load(&self->state->finishing_since) == finishing_since)
+        status = pump_idly(self);
+    return status;
+}
+
+/*
+ * Returns 0 once all is published, -EEXIST if another has the bucket, or -ESHUTDOWN.
+ *
+ * A session that fails as it begins, as on a file that cannot be read, may have sent whole files in vain.
+ * Only a session that gets further can delete those. So the pauses after such tries grow far longer.
+ */
 static int
 run_sessions(struct publisher *self)
 {
     unsigned failures_in_stop = 0;
 
-    for (uint64_t pause_ms = 0;; pause_ms = min_u64(2 * pause_ms + FIRST_PAUSE_MS, LONGEST_PAUSE_MS)) {
+    for (uint64_t pause_ms = 0;; pause_ms = 2 * pause_ms + FIRST_PAUSE_MS) {
         uint64_t began = clock_now();
         struct first_error error = {0};
         int status = begin_session(self);
+        bool was_waste = status < 0 && self->packer.sent.list;
 
         if (status == 0 && (status = serve(self)) == 0)
             status = publish_the_rest(self);
@@ -282,11 +303,11 @@ run_sessions(struct publisher *self)
         self->complained_at = pause_ms < LONGEST_PAUSE_MS ? 0 : self->complained_at;
         if (status != -ESTALE) /* the next claim tells who has the bucket */
             pump_note_failure(self, status);
-        if (clock_now() > began + LONG_SESSION_S * NS_PER_S)
+        if (!was_waste && clock_now() > began + LONG_SESSION_S * NS_PER_S)
             pause_ms = 0;
-        for (uint64_t until = clock_after_ms(pause_ms); clock_now() < until;)
-            if ((status = pump_idly(self)) < 0)
-                return status;
+        pause_ms = min_u64(pause_ms, was_waste ? LONGEST_PAUSE_AFTER_WASTE_MS : LONGEST_PAUSE_MS);
+        if ((status = pause_between_sessions(self, pause_ms)) < 0)
+            return status;
     }
 }
 
@@ -314,7 +335,8 @@ conclude(struct publisher *self, int status)
     }
     if (word_load(&self->wal->state->closed))
         (void) log_files_remove_all(self->dir_fd);
-    word_publish(&member->roster->is_fenced, status == -EEXIST);
+    if (status == -EEXIST)
+        word_publish(&member->roster->is_fenced, true);
     word_publish(&state->has_finished, true);
     wake_all(member, wait_key_of(WAIT_PUBLISHED, 0));
     if (member_launcher_lives(member))

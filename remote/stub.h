@@ -1,8 +1,11 @@
 /*
  * stub.h - pinpool.remote, by which a directory shows that it continues a bucket's history.
  *
- * It also has notes of files that were the same on disk and in the bucket. A file that still has the size and
- * the ctime of its note need not be read again.
+ * A start under another prefix may be a slip of the finger. So the stub that it displaces is kept, and a
+ * start under the old prefix takes that up again.
+ *
+ * A stub also has notes of files that were the same on disk and in the bucket. A file that still has the size
+ * and the ctime of its note need not be read again.
  */
 #ifndef REMOTE_STUB_H
 #define REMOTE_STUB_H
@@ -26,8 +29,8 @@ struct stub {
     struct stub_note notes[];
 };
 
-/* One of zeros if there is none. The caller frees it. */
-int stub_read(int dir_fd, struct stub **stub);
+/* The one for that place, or else the present one, or else one of zeros. The caller frees it. */
+int stub_read(int dir_fd, uint64_t place, struct stub **stub);
 /* Durably. */
 int stub_write(int dir_fd, struct stub *stub);
 /* Leaves it with no notes, and room for that many. */

@@ -3,11 +3,10 @@
 
 #include "pinpool.h"
 #include "storage/postgres_page.h"
-#include "storage/xxh3_avx2.h"
+#include "storage/xxh3.h"
 
 #include <endian.h>
 #include <string.h>
-#include <xxhash.h>
 
 bool
 page_is_all_zeros(const void *page, size_t page_bytes)
@@ -21,13 +20,7 @@ page_is_all_zeros(const void *page, size_t page_bytes)
 static uint64_t
 trailer_for(const void *page, size_t page_bytes, uint64_t block)
 {
-    size_t covered_bytes = page_bytes - PAGE_CHECKSUM_BYTES;
-
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2"))
-        return htole64(xxh3_avx2(page, covered_bytes, block));
-#endif
-    return htole64(XXH3_64bits_withSeed(page, covered_bytes, block));
+    return htole64(xxh3(page, page_bytes - PAGE_CHECKSUM_BYTES, block));
 }
 
 static const char *

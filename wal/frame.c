@@ -1,13 +1,13 @@
 /* frame.c - seals an epoch, merges its commits from the rings, and writes them as one frame. */
 #include "wal/frame.h"
 
+#include "storage/xxh3.h"
 #include "wal/disk.h"
 #include "wal/room.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
 /* The part of one ring that is still to be written. */
 struct cursor {
@@ -113,9 +113,8 @@ end_piece(struct wal *self, bool is_last)
     piece->position = writer->position;
     piece->bytes = (uint32_t) (writer->used - sizeof *piece);
     piece->is_last = is_last;
-    piece->checksum =
-        XXH3_64bits_withSeed(writer->buffer + sizeof piece->checksum, writer->used - sizeof piece->checksum,
-                             self->state->checkpoint.run);
+    piece->checksum = xxh3(writer->buffer + sizeof piece->checksum, writer->used - sizeof piece->checksum,
+                           self->state->checkpoint.run);
     memset(writer->buffer + writer->used, 0, bytes - writer->used);
     writer->is_unsynced = true;
     writer->status = disk_write(writer->fd, writer->buffer, bytes,

@@ -3,12 +3,12 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "storage/xxh3.h"
 #include "wal/disk.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <xxhash.h>
 
 enum {
     WINDOW_BYTES = WAL_LARGEST_PIECE + WAL_BLOCK_BYTES,
@@ -124,8 +124,8 @@ read_piece(struct wal_reader *self, uint64_t position, const struct wal_piece **
     if ((status = look_at(self, position, bytes, piece)) < 0)
         return status;
     return piece_bytes(*piece) == bytes && (*piece)->position == position &&
-           (*piece)->checksum == XXH3_64bits_withSeed((const char *) *piece + sizeof(uint64_t),
-                                                      bytes - sizeof(uint64_t), self->run);
+           (*piece)->checksum ==
+               xxh3((const char *) *piece + sizeof(uint64_t), bytes - sizeof(uint64_t), self->run);
 }
 
 static int

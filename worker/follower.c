@@ -10,6 +10,7 @@
 
 enum {
     TICK_MS = 1, /* no post reaches a worker that waits for its sockets */
+    TICK_WHILE_AHEAD_US = 500,
     TIDY_MS = 100,
     PAGE_PATIENCE_MS = 10000,
     PAGE_PATIENCE_WHEN_DOWN_MS = 1000,
@@ -305,9 +306,9 @@ time_to_try_step(const struct follower *self)
 }
 
 static void
-await_work(struct follower *self)
+await_work(struct follower *self, uint64_t deadline)
 {
-    struct waiter waiter = wait_begin(self->bufmgr->member, wait_key_of(WAIT_WORK, 0), self->tidy_at);
+    struct waiter waiter = wait_begin(self->bufmgr->member, wait_key_of(WAIT_WORK, 0), deadline);
 
     wait_step(&waiter, NULL, 0);
     waiter.look_again_at = self->trail.stage == TRAIL_IDLE ? time_to_poll(self) : time_to_try_step(self);
@@ -316,11 +317,23 @@ await_work(struct follower *self)
     wait_end(&waiter);
 }
 
+/* We can wait for the sockets or for the queue. While we are only reading ahead, it is the queue that counts.
+ */
+static void
+await_answer_or_work(struct follower *self)
+{
+    bool is_ahead = !self->jobs && self->fetch.under_way > 0;
+    struct store_request *request = store_next(self->store, is_ahead ? 0 : clock_after_ms(TICK_MS));
+
+    if (request)
+        take_answer(self, request);
+    else if (is_ahead)
+        await_work(self, clock_now() + TICK_WHILE_AHEAD_US * NS_PER_US);
+}
+
 static void
 turn(struct follower *self)
 {
-    struct store_request *request;
-
     for (uint32_t index; aio_take(self->bufmgr->aio, QUEUE_STORE, &index);)
         take_job(self, index);
     finish_jobs(self);
@@ -332,9 +345,9 @@ turn(struct follower *self)
         try_all_jobs(self);
     self->tidy_at = min_u64(self->tidy_at, self->jobs ? clock_after_ms(TIDY_MS) : NO_DEADLINE);
     if (self->store->under_way == 0)
-        await_work(self);
-    else if ((request = store_next(self->store, clock_after_ms(TICK_MS))))
-        take_answer(self, request);
+        await_work(self, self->tidy_at);
+    else
+        await_answer_or_work(self);
     if (self->trail.stage == TRAIL_POLLING && self->store->totals.failures > 0)
         note_behind(self, self->polled_at);
     remote_count(self->remote, self->bufmgr->member, self->store);

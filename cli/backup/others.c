@@ -37,7 +37,8 @@ is_pools_own(const char *path)
         WAL_CHECKPOINT_NAME,
         (WAL_CHECKPOINT_NAME ".new"),
         BUCKET_STUB_NAME, /* or a pool in the backup would displace the writer */
-        (BUCKET_STUB_NAME ".new")};
+        (BUCKET_STUB_NAME ".new"),
+        BUCKET_EARLIER_STUBS};
 
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (strcmp(path, names[i]) == 0)

@@ -87,8 +87,8 @@ refuse_entry(struct download *self, const char *name)
 static int
 check_entry(struct download *self, const char *name)
 {
-    static const char *const of_pool[] = {CONF_FILE_NAME, LOG_NAME, SOCKET_NAME, IN_USE_NAME,
-                                          BUCKET_STUB_NAME};
+    static const char *const of_pool[] = {CONF_FILE_NAME, LOG_NAME,         SOCKET_NAME,
+                                          IN_USE_NAME,    BUCKET_STUB_NAME, BUCKET_EARLIER_STUBS};
 
     if (strcmp(name, WAL_UNFINISHED_DOWNLOAD) == 0 || strcmp(name, "lost+found") == 0)
         return 0;

@@ -23,8 +23,8 @@ enum {
     RANGES_AT_ONCE = 16,
     LARGEST_RANGE = 4 << 20,
     MOST_REFS_IN_RANGE = LARGEST_RANGE / MIN_PAGE_BYTES,
-    MOST_NODE_BYTES_IN_RANGE = 64 << 10, /* which bounds the stack */
-    WIDEST_GAP = 64 << 10,               /* cheaper to fetch than to ask again */
+    MOST_NODE_BYTES_IN_RANGE = 512 << 10, /* which bounds the stack */
+    WIDEST_GAP = 64 << 10,                /* cheaper to fetch than to ask again */
     ROOTS_AT_ONCE = 256,
     WRITERS = 32,
     LEAST_DIRECT_BYTES = 1 << 20,

@@ -259,4 +259,5 @@ moment_free(struct download *self)
     manifest_clear(&self->manifest);
     if (self->records.at)
         munmap((void *) self->records.at, (size_t) (self->records.end - self->records.at));
+    self->records = (struct bucket_records){0};
 }

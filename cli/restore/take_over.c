@@ -37,6 +37,23 @@ read_settings(struct download *self, const struct arguments *arguments, struct s
     return status < 0 ? status : group_adopt(settings->group);
 }
 
+/* This also shows that the base and the log can be read. They are read again once the writer is fenced. */
+static int
+check_segment_size(struct download *self, const struct settings *settings)
+{
+    uint64_t segment_bytes = (uint64_t) settings->segment_size * settings->page_size;
+    int status = moment_fetch(self, LATEST_MOMENT);
+
+    for (const struct manifest_name *name = self->manifest.names; status == 0 && name; name = name->next)
+        if (name->file->format.segment_bytes && name->file->format.segment_bytes != segment_bytes &&
+            name->file->bytes > min_u64(segment_bytes, name->file->format.segment_bytes))
+            status =
+                fail(EINVAL, "%s was written with segment_size=%" PRIu64 "kB, and this pool needs the same",
+                     name->path, name->file->format.segment_bytes >> 10);
+    moment_free(self);
+    return status;
+}
+
 static int
 list_as_logged(const struct download *self)
 {
@@ -108,7 +125,7 @@ run(void *arg)
     if (status == 0 && (status = download_reach(&self, &settings)) == 0 &&
         (status = bucket_check_page_size(bucket, settings.page_size)) == 0 &&
         (status = store_probe(bucket->store, bucket_deadline(bucket))) == 0 &&
-        (status = download_begin(&self)) == 0)
+        (status = download_begin(&self)) == 0 && (status = check_segment_size(&self, &settings)) == 0)
         status = fence_and_download(&self, &stub);
     download_end(&self);
     free(stub);

@@ -234,6 +234,26 @@ START_TEST(a_directory_that_does_not_continue_the_history_is_refused)
 }
 END_TEST
 
+START_TEST(a_directory_can_come_back_from_mistyped_prefixes)
+{
+    char mistyped[256];
+
+    start(NULL);
+    put_word(data, 0, 1);
+    stop();
+    for (uint64_t i = 2; i < 4; i++) {
+        (void) snprintf(mistyped, sizeof mistyped, "remote=%s-%d", bucket_url(), (int) i);
+        start(ARGUMENTS("-c", mistyped));
+        put_word(data, 0, i);
+        stop();
+    }
+    ck_assert_uint_eq(restored_word("data", NULL), 1);
+    start(NULL);
+    publish(writer);
+    ck_assert_uint_eq(restored_word("data", NULL), 3);
+}
+END_TEST
+
 START_TEST(a_lost_list_of_logged_files_does_not_empty_the_bucket)
 {
     start(NULL);
@@ -300,6 +320,7 @@ test_suite(void)
     tcase_add_test(tests, what_a_crash_left_unpublished_follows_the_next_start);
     tcase_add_test(tests, a_file_that_changed_while_it_was_not_logged_is_published_afresh);
     tcase_add_test(tests, a_directory_that_does_not_continue_the_history_is_refused);
+    tcase_add_test(tests, a_directory_can_come_back_from_mistyped_prefixes);
     tcase_add_test(tests, a_lost_list_of_logged_files_does_not_empty_the_bucket);
     tcase_add_test(tests, a_wrong_bucket_or_key_stops_the_start);
     tcase_add_test(tests, the_figures_are_shown_and_the_credentials_are_not);

@@ -89,6 +89,10 @@ START_TEST(a_takeover_that_is_refused_fences_nobody)
     start("remote_interval=1h");
     assert_contains(try_to_start(WRITER, TAKE_OVER).err, "already running");
     assert_contains(try_to_start(HEIR, ARGUMENTS("--take-over", "-c", "page_size=4kB")).err, "page_size=8kB");
+    assert_ok(pp_truncate(open_in(writer, "parts", PP_CREATE | PP_LOGGED | PP_SEGMENTED), 2 << 20));
+    publish(writer);
+    assert_contains(try_to_start(HEIR, ARGUMENTS("--take-over", "-c", "segment_size=1MB")).err,
+                    "parts was written with segment_size=1048576kB");
     assert_contains(try_to_start(FOLLOWER, TAKE_OVER).err, "follow=on");
     assert_contains(pinpool_exits(1, "start", "-D", HEIR, "--take-over").err, "needs remote=");
     ck_assert_int_eq(mkdir("used", 0700), 0);
