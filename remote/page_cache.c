@@ -12,7 +12,7 @@
 #define CACHE_NAME "pinpool.remote-cache"
 
 enum {
-    SHARE_OF_TIME = 16
+    SHARE_OF_TIME = 32
 };
 
 struct page_cache_slot {

@@ -46,13 +46,15 @@ static int
 read_on_follower(pp_backend *backend, int index, void *arg)
 {
     struct part part = {.trial = arg, .index = (unsigned) index, .backend = backend};
-    uint64_t start_ns = clock_ns();
     pp_stream *stream;
     pp_page page;
 
     require(pp_open(backend, FILE_NAME, PP_RDONLY, &part.file));
     if (part.trial->job.work == WORK_READ)
         return pages_work(&part), 0;
+
+    uint64_t start_ns = clock_ns(); /* as for the plain GETs, once the store has been reached */
+
     require(pp_stream_range(part.file, 0, PP_END, PP_SHARED, &stream));
     for (uint32_t block = 0; block < part.trial->job.pages; block++) {
         if (require(pp_stream_next(stream, &page, NULL)) == 0)

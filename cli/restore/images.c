@@ -21,7 +21,7 @@
 
 enum {
     RANGES_AT_ONCE = 16,
-    LARGEST_RANGE = 4 << 20,
+    LARGEST_RANGE = BUCKET_LARGEST_SEGMENT,
     MOST_REFS_IN_RANGE = LARGEST_RANGE / MIN_PAGE_BYTES,
     MOST_NODE_BYTES_IN_RANGE = 512 << 10, /* which bounds the stack */
     WIDEST_GAP = 64 << 10,                /* cheaper to fetch than to ask again */
