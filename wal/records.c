@@ -61,8 +61,12 @@ names_are_sound(const struct wal_names *names, size_t length, int count)
 }
 
 bool
-wal_names_record_is_sound(struct wal_entry entry)
+wal_names_record_is_sound(const char *at)
 {
+    struct wal_entry entry = {.bytes = at + sizeof entry.record};
+
+    memcpy(&entry.record, at, sizeof entry.record);
+
     switch (entry.record.kind) {
     case WAL_BIND:
     case WAL_UNBIND:

@@ -49,21 +49,20 @@ struct wal_entry {
 };
 
 bool wal_file_is_sound(const struct wal_file *file, size_t length);
-/* For the kinds that have paths. False for any other. */
-bool wal_names_record_is_sound(struct wal_entry entry);
+/* For the record there, whose payload is all in memory, if it is of a kind that has paths. False for any
+ * other. */
+bool wal_names_record_is_sound(const char *at);
 
 static inline bool
-wal_record_is_sound(struct wal_entry entry)
+wal_record_is_sound(struct wal_record record, const char *at)
 {
-    struct wal_record record = entry.record;
-
     if (record.stage >= WAL_STAGES || record.value > LARGEST_FILE_BYTES)
         return false;
     if (record.kind == WAL_WRITE)
         return record.length <= MAX_PAGE_BYTES && record.value + record.length <= LARGEST_FILE_BYTES;
     if (record.kind == WAL_COMMIT || record.kind == WAL_GROW || record.kind == WAL_TRUNCATE)
         return record.length == 0;
-    return wal_names_record_is_sound(entry);
+    return wal_names_record_is_sound(at);
 }
 
 /*
@@ -80,7 +79,8 @@ wal_next_record(struct wal_records *records, struct wal_entry *entry)
     if (left >= sizeof entry->record) {
         memcpy(&entry->record, records->at, sizeof entry->record);
         entry->bytes = records->at + sizeof entry->record;
-        if (wal_record_bytes(entry->record.length) <= left && wal_record_is_sound(*entry)) {
+        if (wal_record_bytes(entry->record.length) <= left &&
+            wal_record_is_sound(entry->record, records->at)) {
             records->at += wal_record_bytes(entry->record.length);
             return 1;
         }
