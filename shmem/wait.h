@@ -167,7 +167,10 @@ bool wait_reclaim(const struct member *self, uint32_t slot);
 
 /* Leaves its key up. So each waker posts, and none depends on another that may have been stopped half way. */
 void wake_slot_again(const struct member *self, uint32_t slot, wait_key key);
-void wake_all(const struct member *self, wait_key key);
+/* Returns how many backends were asleep. */
+uint32_t wake_all(const struct member *self, wait_key key);
+/* How many backends show that key. */
+uint32_t wait_count(const struct member *self, wait_key key);
 /* Whatever they wait for. */
 void wake_workers(const struct member *self);
 void wake_everyone(const struct member *self);

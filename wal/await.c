@@ -46,7 +46,7 @@ write_as_heir(struct wal *self, uint64_t mark)
     int status = 0;
 
     while (status == 0 && !is_durable(self, mark))
-        status = frame_write_next(self);
+        status = frame_write_next(self, &(struct frame_report){0});
     return status;
 }
 
@@ -74,8 +74,10 @@ wal_await(struct wal *self, uint64_t mark)
         return listen_for(self, mark);
 
     struct waiter waiter = wait_begin(self->member, wait_key_of(WAIT_LOG, (uint32_t) mark), NO_DEADLINE);
+    AO_t poll_ns = member_is_backend(self->member) ? word_load(&self->state->poll_ns) : 0;
 
     waiter.spins_left = 0; /* no disk is that quick */
+    waiter.yield_until = poll_ns ? clock_now() + poll_ns : 0;
     for (status = 0; status == 0 && !is_durable(self, mark);)
         if ((status = wal_check(self)) == 0)
             status = wait_step(&waiter, NULL, 0);

@@ -261,7 +261,7 @@ raise_epoch(struct wal_state *state)
     word_publish(&state->epoch, epoch + 1);
 }
 
-static void
+static uint32_t
 announce(struct wal *self, uint64_t epoch, uint64_t end)
 {
     struct wal_state *state = self->state;
@@ -271,9 +271,12 @@ announce(struct wal *self, uint64_t epoch, uint64_t end)
     if (word_load(&state->redo_epoch) == epoch + 1)
         word_store(&state->redo_position, end);
     word_publish(&state->durable, epoch);
-    wake_all(self->member, wait_key_of(WAIT_LOG, (uint32_t) epoch));
+
+    uint32_t woken = wake_all(self->member, wait_key_of(WAIT_LOG, (uint32_t) epoch));
+
     if (room_is_wanted(self))
         wake_all(self->member, wait_key_of(WAIT_LOG_ROOM, 0));
+    return woken;
 }
 
 static int
@@ -291,7 +294,7 @@ make_writer(struct wal *self)
 }
 
 int
-frame_write_next(struct wal *self)
+frame_write_next(struct wal *self, struct frame_report *report)
 {
     struct wal_state *state = self->state;
     uint64_t epoch = word_load(&state->durable) + 1;
@@ -321,6 +324,8 @@ frame_write_next(struct wal *self)
     }
     member_count(self->member, COUNT_WAL_BYTES, writer->position - start);
     member_count(self->member, COUNT_WAL_COMMITS, commits);
-    announce(self, epoch, writer->position);
+    *report = (struct frame_report){.commits = commits, .synced_at = clock_now()};
+    report->left_waiting = wait_count(self->member, wait_key_of(WAIT_LOG, (uint32_t) epoch + 1));
+    report->woken = announce(self, epoch, writer->position);
     return 0;
 }

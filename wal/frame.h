@@ -20,8 +20,15 @@ frame_is_unfinished(const struct wal_state *state)
     return word_load(&state->epoch) > word_load(&state->durable) + 1;
 }
 
+struct frame_report {
+    uint64_t commits; /* backends' */
+    uint64_t synced_at;
+    uint32_t woken;        /* backends that slept until then, */
+    uint32_t left_waiting; /* and those that were waiting for the next frame already */
+};
+
 /* Finishes that one, or else the open one. After -ENOSPC or -ESHUTDOWN the log has not failed: call it again.
  */
-int frame_write_next(struct wal *self);
+int frame_write_next(struct wal *self, struct frame_report *report);
 
 #endif

@@ -56,6 +56,7 @@ struct wal_state {
 
     alignas(CACHE_LINE) AO_t durable; /* the writer's */
     AO_t requested;                   /* the highest epoch that anyone has waited for */
+    AO_t poll_ns; /* the writer's advice: for so long, a backend that waits should only yield the processor */
 
     /* The writer's, for its successor too. Each pair is by the parity of the epoch, so `durable` picks one.
      */

@@ -4,11 +4,16 @@
 #include "wal/frame.h"
 #include "wal/room.h"
 
+#include <sched.h>
+
 enum {
     SHORTEST_TICK_US = 1000,
     DOZE_AFTER_MS = 10000,
     /* One who has just been told that its commit is durable is soon back, and waking us would cost more. */
     LINGER_US = 60,
+    SYNCS_AVERAGED = 8,
+    FRAMES_BETWEEN_VAIN_GATHERINGS = 16,
+    LONGEST_POLLED_SYNC_US = 300,
     DISK_FULL_PAUSE_MS = 100,
     RING_SHARE_TO_SEAL = 4
 };
@@ -18,6 +23,8 @@ struct schedule {
     uint64_t active_at; /* of the last frame */
     uint64_t tick_ns;
     uint64_t backlog; /* at the last tick */
+    uint64_t sync_ns; /* a moving average of what a frame takes */
+    uint32_t frames_without_gathering;
     bool disk_is_full;
 };
 
@@ -89,14 +96,61 @@ sit_out_full_disk(struct wal *self, struct schedule *schedule)
     clock_sleep(DISK_FULL_PAUSE_MS * NS_PER_MS);
 }
 
+static bool
+has_other_processor(const struct wal *self)
+{
+    return word_load(&self->member->roster->processors) > 1;
+}
+
 static void
 linger(const struct wal *self)
 {
-    if (word_load(&self->member->roster->processors) < 2)
-        return;
     for (uint64_t until = clock_now() + LINGER_US * NS_PER_US;
-         !is_awaited(self->state) && clock_now() < until;)
-        cpu_relax();
+         has_other_processor(self) && !is_awaited(self->state) && clock_now() < until;)
+        sched_yield();
+}
+
+/*
+ * Were the next frame to begin at once, it would leave out those whom the last has just woken. They would
+ * fall into two groups that take turns, each waiting for two syncs. So while they keep coming back we wait
+ * for them, for a sync's time at most. If few do, we do without for a while.
+ */
+static void
+gather(const struct wal *self, struct schedule *schedule, uint32_t woken, uint32_t left_waiting)
+{
+    wait_key next = wait_key_of(WAIT_LOG, (uint32_t) word_load(&self->state->epoch));
+    uint64_t now = clock_now();
+    uint64_t latest = now + schedule->sync_ns;
+    uint32_t gathered = left_waiting;
+
+    for (uint64_t last_came = now;
+         gathered < left_waiting + woken && now < min_u64(latest, last_came + LINGER_US * NS_PER_US);) {
+        sched_yield();
+
+        uint32_t count = wait_count(self->member, next);
+
+        now = clock_now();
+        last_came = count > gathered ? now : last_came;
+        gathered = (uint32_t) max_u64(gathered, count);
+    }
+    if (2 * (gathered - left_waiting) < woken)
+        schedule->frames_without_gathering = FRAMES_BETWEEN_VAIN_GATHERINGS;
+}
+
+/* On a quick disk, waking a lone committer's processor takes a good part of a sync's time. */
+static void
+follow_awaited_frame(struct wal *self, struct schedule *schedule, const struct frame_report *report)
+{
+    struct wal_state *state = self->state;
+    bool is_worth_polling = report->commits == 1 && has_other_processor(self) &&
+                            schedule->sync_ns < LONGEST_POLLED_SYNC_US * NS_PER_US;
+
+    word_store(&state->poll_ns, is_worth_polling ? 2 * schedule->sync_ns : 0);
+    if (schedule->frames_without_gathering > 0)
+        schedule->frames_without_gathering--;
+    else if (report->woken > 0)
+        gather(self, schedule, report->woken, report->left_waiting);
+    linger(self);
 }
 
 static void
@@ -111,14 +165,17 @@ write_frame(struct wal *self, struct schedule *schedule, uint64_t now)
     schedule->active_at = now;
     schedule->backlog = 0;
 
-    int status = frame_write_next(self);
+    struct frame_report report;
+    int status = frame_write_next(self, &report);
 
     if (status == -ENOSPC)
         sit_out_full_disk(self, schedule);
     schedule->disk_is_full = status == -ENOSPC;
     room_look_ahead(self);
-    if (was_awaited)
-        linger(self);
+    if (status < 0 || !was_awaited)
+        return;
+    schedule->sync_ns += (report.synced_at - now) / SYNCS_AVERAGED - schedule->sync_ns / SYNCS_AVERAGED;
+    follow_awaited_frame(self, schedule, &report);
 }
 
 static uint64_t
