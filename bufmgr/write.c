@@ -146,7 +146,9 @@ write_complete(void *context, uint32_t index, int result)
 
         /* Before any page is clean, or a pp_sync could find no dirty page and nothing to sync either. */
         sync_note_change(self->storage, handle->file, segment);
-        if (result != -ESTALE)
+        if (result != -ESTALE && self->in_series == &self->storage->files[handle->file])
+            outside_put_off_note(self->storage, handle->file);
+        else if (result != -ESTALE)
             outside_note_own_change(self->storage, handle->file,
                                     descriptors_get(self->storage, handle->file, segment, ACCESS_WRITE));
         member_count(self->member, written ? COUNT_WRITES : COUNT_WRITE_ERRORS, 1);

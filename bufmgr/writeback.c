@@ -123,6 +123,19 @@ write_in_turn(struct batch *batch, const struct dirty_page *pages, size_t count)
     }
 }
 
+/* The same, for many pages of one file: see outside_put_off_note(). */
+static void
+write_series(struct batch *batch, file_id file, const struct dirty_page *pages, size_t count)
+{
+    struct bufmgr *self = batch->bufmgr;
+    const struct file_entry *outer = self->in_series;
+
+    self->in_series = &self->storage->files[file];
+    write_in_turn(batch, pages, count);
+    self->in_series = outer;
+    outside_catch_up(self->storage, file);
+}
+
 /* A write in the background can fall short, or be cancelled, for no lasting reason: it gets another try. */
 static void
 finish_runs(struct batch *batch, uint32_t leave)
@@ -263,6 +276,8 @@ write_by_file(struct bufmgr *self, const struct dirty_page *pages, size_t count,
         /* A buffered write is a copy under the file's lock in the kernel: there is nothing to overlap. */
         if (settings->io_direct && count > 1)
             write_overlapped(&batch, pages + first, end - first);
+        else if (end - first > 1 && !(word_load(&self->storage->files[file].format) & PP_SEGMENTED))
+            write_series(&batch, file, pages + first, end - first);
         else
             write_in_turn(&batch, pages + first, end - first);
     }

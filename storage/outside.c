@@ -1,6 +1,7 @@
 /* outside.c - notices what other programs do to a file that the pool knows. */
 #include "storage/outside.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "storage/descriptors.h"
 
@@ -25,6 +26,7 @@ outside_trust(struct storage *self, file_id file, const struct file_survey *surv
     struct outside_state *state = state_of(self, file);
 
     word_store(&state->own_ctime_ns, survey->facts.changed_ns);
+    word_store(&state->unnoted_ns, 0);
     word_store(&state->growing_to, 0);
     word_store(&state->changed, false);
 }
@@ -35,7 +37,8 @@ outside_has_changed(const struct storage *self, file_id file, const struct file_
     const struct outside_state *state = state_of(self, file);
 
     return word_load(&state->changed) || survey->facts.bytes != word_load(&self->files[file].disk_bytes) ||
-           survey->facts.changed_ns != word_load(&state->own_ctime_ns);
+           outside_is_newer(self, file, survey->facts.changed_ns) ||
+           (!word_load(&state->unnoted_ns) && survey->facts.changed_ns < word_load(&state->own_ctime_ns));
 }
 
 void
@@ -44,10 +47,13 @@ outside_remember_change(struct storage *self, file_id file)
     word_store(&state_of(self, file)->changed, true);
 }
 
+/* A note raises the second word before it clears the first. */
 bool
 outside_is_newer(const struct storage *self, file_id file, uint64_t changed_ns)
 {
-    return changed_ns > word_load(&state_of(self, file)->own_ctime_ns);
+    const struct outside_state *state = state_of(self, file);
+
+    return changed_ns > word_load(&state->unnoted_ns) && changed_ns > word_load(&state->own_ctime_ns);
 }
 
 void
@@ -59,10 +65,28 @@ outside_note_own_ctime(struct storage *self, file_id file, uint64_t changed_ns)
 void
 outside_note_own_change(struct storage *self, file_id file, int fd)
 {
+    AO_t *unnoted = &state_of(self, file)->unnoted_ns;
+    AO_t covered = word_load(unnoted);
     struct stat status;
 
-    if (fd >= 0 && fstat(fd, &status) == 0)
-        outside_note_own_ctime(self, file, path_ctime_ns(&status));
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return;
+    outside_note_own_ctime(self, file, path_ctime_ns(&status));
+    if (covered)
+        word_swap_if(unnoted, covered, 0);
+}
+
+void
+outside_put_off_note(struct storage *self, file_id file)
+{
+    word_raise(&state_of(self, file)->unnoted_ns, clock_since_1970());
+}
+
+void
+outside_catch_up(struct storage *self, file_id file)
+{
+    if (word_load(&state_of(self, file)->unnoted_ns))
+        outside_note_own_change(self, file, descriptors_get(self, file, 0, ACCESS_WRITE));
 }
 
 void
@@ -137,14 +161,14 @@ outside_begin_growth(struct storage *self, file_id file, uint64_t bytes)
     const struct file_entry *entry = &self->files[file];
     uint64_t last = (max_u64(word_load(&entry->disk_bytes), 1) - 1) / storage_segment_bytes(self, file);
     int fd = descriptors_get(self, file, last, ACCESS_BUFFERED);
-    struct stat found;
+    off_t found = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
 
     if (fd < 0)
         return fd;
-    if (fstat(fd, &found) != 0)
+    if (found < 0)
         return fail_errno("cannot examine %s", storage_name(self, file));
 
-    int status = check_length(self, file, last, (uint64_t) found.st_size);
+    int status = check_length(self, file, last, (uint64_t) found);
 
     if (status == 0 && (word_load(&entry->format) & PP_SEGMENTED))
         status = check_other_segments(self, file, last, bytes);

@@ -25,6 +25,13 @@ bool outside_is_newer(const struct storage *self, file_id file, uint64_t changed
 /* The pool has just changed the file through `fd`, or has caused that ctime. */
 void outside_note_own_change(struct storage *self, file_id file, int fd);
 void outside_note_own_ctime(struct storage *self, file_id file, uint64_t changed_ns);
+/*
+ * For each of a series of changes. Once its ctime has been asked for, the kernel must give a file a
+ * new one at the next write, which makes that a quarter dearer. Meanwhile any ctime up to now counts as ours.
+ */
+void outside_put_off_note(struct storage *self, file_id file);
+/* Ends the series. The file is not segmented. */
+void outside_catch_up(struct storage *self, file_id file);
 
 /* Between taking a file's write lock and measuring it again, the last measurement may be another pool's. */
 void outside_note_lock(struct storage *self, file_id file, bool unmeasured);

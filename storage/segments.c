@@ -64,16 +64,16 @@ resize_segment(struct storage *self, file_id file, uint64_t segment, enum resize
                uint64_t to)
 {
     int fd = descriptors_get(self, file, segment, ACCESS_BUFFERED);
-    struct stat status;
+    off_t length;
     int error = 0;
 
     if (fd < 0)
         return fd;
     if (how == RESIZE_RESERVE)
         error = posix_fallocate(fd, (off_t) from, (off_t) (to - from));
-    else if (fstat(fd, &status) != 0)
+    else if ((length = lseek(fd, 0, SEEK_END)) < 0)
         error = errno;
-    else if (how == RESIZE_CUT ? (uint64_t) status.st_size > to : (uint64_t) status.st_size < to)
+    else if (how == RESIZE_CUT ? (uint64_t) length > to : (uint64_t) length < to)
         error = ftruncate(fd, (off_t) to) == 0 ? 0 : errno;
     sync_note_change(self, file, segment);
     outside_note_own_change(self, file, fd);

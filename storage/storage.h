@@ -46,6 +46,7 @@ struct sync_state {
  */
 struct outside_state {
     AO_t own_ctime_ns;    /* the latest that is the pool's own doing. Only raised. */
+    AO_t unnoted_ns;      /* when it last made a change without asking for the ctime; 0 once it has asked */
     AO_t changed;         /* seen by a worker just before its own change hid the evidence */
     AO_t unmeasured;      /* it was last measured while another pool could still write it */
     AO_t growing_to;      /* under the claim: a growth that failed or died may have got this far */
