@@ -25,11 +25,21 @@ static int
 run_in_turn(struct aio *self, const struct operation *operation, struct call *call)
 {
     struct turn *turn = claim_turn(self, operation->claim, call->file);
-    AO_t number = turn ? word_add(&turn->begun, 1) + 1 : 0;
+    wait_key key = wait_key_of(WAIT_IO, aio_index(call->ref));
+
+    if (!turn)
+        return operation->run(self->context, call);
+    if (operation->claim == CLAIM_SYNC_TURN)
+        gathering_await(&turn->gathering, self->member, key);
+
+    uint64_t began = clock_now();
+    AO_t number = word_add(&turn->begun, 1) + 1;
     int status = operation->run(self->context, call);
 
-    if (turn && status == 0)
+    if (status == 0)
         word_raise(&turn->succeeded, number);
+    if (operation->claim == CLAIM_SYNC_TURN)
+        gathering_note_sync(&turn->gathering, clock_now() - began, wait_count(self->member, key));
     return status;
 }
 

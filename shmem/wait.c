@@ -220,18 +220,16 @@ wait_count(const struct member *self, wait_key key)
     return count;
 }
 
-uint32_t
+void
 wake_all(const struct member *self, wait_key key)
 {
     uint32_t backends = (uint32_t) word_load(&self->roster->slots_used);
-    uint32_t woken = 0;
 
     for (uint32_t slot = 0; slot < backends; slot++)
-        woken += wake_slot(self, slot, key);
+        wake_slot(self, slot, key);
     for (uint32_t slot = self->max_backends; slot < member_slots_end(self); slot++)
         wake_slot(self, slot, key);
     bell_ring_listeners(self, key);
-    return woken;
 }
 
 /* Posts must not pile up on a process that is stopped. One that is pending may be half made, so allow a few.

@@ -162,15 +162,15 @@ wait_redirect(const struct member *self, uint32_t slot, wait_key key, wait_key n
     word_swap_if(&self->waits[slot], key, next);
 }
 
+/* How many backends show that key. */
+uint32_t wait_count(const struct member *self, wait_key key);
+
 /* Clears what a slot shows of a wait that its process never came back from. True if there was one. */
 bool wait_reclaim(const struct member *self, uint32_t slot);
 
 /* Leaves its key up. So each waker posts, and none depends on another that may have been stopped half way. */
 void wake_slot_again(const struct member *self, uint32_t slot, wait_key key);
-/* Returns how many backends were asleep. */
-uint32_t wake_all(const struct member *self, wait_key key);
-/* How many backends show that key. */
-uint32_t wait_count(const struct member *self, wait_key key);
+void wake_all(const struct member *self, wait_key key);
 /* Whatever they wait for. */
 void wake_workers(const struct member *self);
 void wake_everyone(const struct member *self);

@@ -13,6 +13,7 @@
 
 #include "base/descriptor.h"
 #include "pinpool.h"
+#include "shmem/gathering.h"
 #include "shmem/lwlock.h"
 #include "storage/page_check.h"
 #include "storage/path.h"
@@ -58,6 +59,7 @@ struct turn {
     AO_t claim;
     AO_t begun;     /* the worker's, as it starts one */
     AO_t succeeded; /* the worker's: the highest number of one that did */
+    struct gathering gathering;
 };
 
 enum write_lock_state {

@@ -261,7 +261,7 @@ raise_epoch(struct wal_state *state)
     word_publish(&state->epoch, epoch + 1);
 }
 
-static uint32_t
+static void
 announce(struct wal *self, uint64_t epoch, uint64_t end)
 {
     struct wal_state *state = self->state;
@@ -271,12 +271,9 @@ announce(struct wal *self, uint64_t epoch, uint64_t end)
     if (word_load(&state->redo_epoch) == epoch + 1)
         word_store(&state->redo_position, end);
     word_publish(&state->durable, epoch);
-
-    uint32_t woken = wake_all(self->member, wait_key_of(WAIT_LOG, (uint32_t) epoch));
-
+    wake_all(self->member, wait_key_of(WAIT_LOG, (uint32_t) epoch));
     if (room_is_wanted(self))
         wake_all(self->member, wait_key_of(WAIT_LOG_ROOM, 0));
-    return woken;
 }
 
 static int
@@ -324,8 +321,10 @@ frame_write_next(struct wal *self, struct frame_report *report)
     }
     member_count(self->member, COUNT_WAL_BYTES, writer->position - start);
     member_count(self->member, COUNT_WAL_COMMITS, commits);
-    *report = (struct frame_report){.commits = commits, .synced_at = clock_now()};
-    report->left_waiting = wait_count(self->member, wait_key_of(WAIT_LOG, (uint32_t) epoch + 1));
-    report->woken = announce(self, epoch, writer->position);
+    *report =
+        (struct frame_report){commits, clock_now(),
+                              wait_count(self->member, wait_key_of(WAIT_LOG, (uint32_t) epoch)) +
+                                  wait_count(self->member, wait_key_of(WAIT_LOG, (uint32_t) epoch + 1))};
+    announce(self, epoch, writer->position);
     return 0;
 }

@@ -23,8 +23,7 @@ frame_is_unfinished(const struct wal_state *state)
 struct frame_report {
     uint64_t commits; /* backends' */
     uint64_t synced_at;
-    uint32_t woken;        /* backends that slept until then, */
-    uint32_t left_waiting; /* and those that were waiting for the next frame already */
+    uint32_t waiters; /* backends that were asleep then, for this frame or for the next */
 };
 
 /* Finishes that one, or else the open one. After -ENOSPC or -ESHUTDOWN the log has not failed: call it again.

@@ -1,6 +1,7 @@
 /* wal_writer.c - the WAL writer's loop. */
 #include "worker/wal_writer.h"
 
+#include "shmem/gathering.h"
 #include "wal/frame.h"
 #include "wal/room.h"
 
@@ -9,10 +10,6 @@
 enum {
     SHORTEST_TICK_US = 1000,
     DOZE_AFTER_MS = 10000,
-    /* One who has just been told that its commit is durable is soon back, and waking us would cost more. */
-    LINGER_US = 60,
-    SYNCS_AVERAGED = 8,
-    FRAMES_BETWEEN_VAIN_GATHERINGS = 16,
     LONGEST_POLLED_SYNC_US = 300,
     DISK_FULL_PAUSE_MS = 100,
     RING_SHARE_TO_SEAL = 4
@@ -23,8 +20,7 @@ struct schedule {
     uint64_t active_at; /* of the last frame */
     uint64_t tick_ns;
     uint64_t backlog; /* at the last tick */
-    uint64_t sync_ns; /* a moving average of what a frame takes */
-    uint32_t frames_without_gathering;
+    struct gathering gathering;
     bool disk_is_full;
 };
 
@@ -96,61 +92,24 @@ sit_out_full_disk(struct wal *self, struct schedule *schedule)
     clock_sleep(DISK_FULL_PAUSE_MS * NS_PER_MS);
 }
 
-static bool
-has_other_processor(const struct wal *self)
-{
-    return word_load(&self->member->roster->processors) > 1;
-}
-
-static void
-linger(const struct wal *self)
-{
-    for (uint64_t until = clock_now() + LINGER_US * NS_PER_US;
-         has_other_processor(self) && !is_awaited(self->state) && clock_now() < until;)
-        sched_yield();
-}
-
 /*
- * Were the next frame to begin at once, it would leave out those whom the last has just woken. They would
- * fall into two groups that take turns, each waiting for two syncs. So while they keep coming back we wait
- * for them, for a sync's time at most. If few do, we do without for a while.
+ * Waking a processor takes a good part of a quick disk's sync. So we stay awake for those whom we have just
+ * released, and advise a lone committer to stay awake for us.
  */
 static void
-gather(const struct wal *self, struct schedule *schedule, uint32_t woken, uint32_t left_waiting)
-{
-    wait_key next = wait_key_of(WAIT_LOG, (uint32_t) word_load(&self->state->epoch));
-    uint64_t now = clock_now();
-    uint64_t latest = now + schedule->sync_ns;
-    uint32_t gathered = left_waiting;
-
-    for (uint64_t last_came = now;
-         gathered < left_waiting + woken && now < min_u64(latest, last_came + LINGER_US * NS_PER_US);) {
-        sched_yield();
-
-        uint32_t count = wait_count(self->member, next);
-
-        now = clock_now();
-        last_came = count > gathered ? now : last_came;
-        gathered = (uint32_t) max_u64(gathered, count);
-    }
-    if (2 * (gathered - left_waiting) < woken)
-        schedule->frames_without_gathering = FRAMES_BETWEEN_VAIN_GATHERINGS;
-}
-
-/* On a quick disk, waking a lone committer's processor takes a good part of a sync's time. */
-static void
-follow_awaited_frame(struct wal *self, struct schedule *schedule, const struct frame_report *report)
+await_committers(struct wal *self, struct schedule *schedule, const struct frame_report *report)
 {
     struct wal_state *state = self->state;
-    bool is_worth_polling = report->commits == 1 && has_other_processor(self) &&
-                            schedule->sync_ns < LONGEST_POLLED_SYNC_US * NS_PER_US;
+    uint64_t sync_ns = schedule->gathering.sync_ns;
+    bool has_company = word_load(&self->member->roster->processors) > 1;
+    bool should_poll = has_company && report->commits == 1 && sync_ns < LONGEST_POLLED_SYNC_US * NS_PER_US;
+    uint64_t until = clock_now() + COMEBACK_US * NS_PER_US;
 
-    word_store(&state->poll_ns, is_worth_polling ? 2 * schedule->sync_ns : 0);
-    if (schedule->frames_without_gathering > 0)
-        schedule->frames_without_gathering--;
-    else if (report->woken > 0)
-        gather(self, schedule, report->woken, report->left_waiting);
-    linger(self);
+    word_store(&state->poll_ns, should_poll ? 2 * sync_ns : 0);
+    gathering_await(&schedule->gathering, self->member,
+                    wait_key_of(WAIT_LOG, (uint32_t) word_load(&state->epoch)));
+    while (has_company && !is_awaited(state) && clock_now() < until)
+        sched_yield();
 }
 
 static void
@@ -174,8 +133,8 @@ write_frame(struct wal *self, struct schedule *schedule, uint64_t now)
     room_look_ahead(self);
     if (status < 0 || !was_awaited)
         return;
-    schedule->sync_ns += (report.synced_at - now) / SYNCS_AVERAGED - schedule->sync_ns / SYNCS_AVERAGED;
-    follow_awaited_frame(self, schedule, &report);
+    gathering_note_sync(&schedule->gathering, report.synced_at - now, report.waiters);
+    await_committers(self, schedule, &report);
 }
 
 static uint64_t
