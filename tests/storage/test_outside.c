@@ -1,6 +1,7 @@
 /* test_outside.c - files that other programs change, delete, replace or lock. */
 #include "tests/support/writing.h"
 
+#include "bufmgr/open_file.h"
 #include "proc/control.h"
 
 #include <fcntl.h>
@@ -128,6 +129,28 @@ START_TEST(the_pools_own_changes_are_not_taken_for_another_programs)
     assert_ok(pp_rename(backend, "f", "g"));
     assert_at_next_open("g", 0, "x5000");
     ck_assert_uint_eq(pool_stat("reads"), 0);
+}
+END_TEST
+
+START_TEST(a_series_of_writes_is_the_pools_own_and_hides_nothing_after_it)
+{
+    pp_file *file = must_make(backend, "f", "a20480");
+    const struct outside_state *state = &file->entry->outside;
+
+    for (uint64_t block = 0; block < 5; block += 2)
+        must_write(file, block * PAGE, PAGE, 'x');
+    assert_in_pool(file, "x4096 a4096 x4096 a4096 x4096");
+    await_next_tick();
+    assert_ok(pp_flush(file));
+    ck_assert_uint_eq(word_load(&state->unnoted_ns), 0);
+    assert_ok(pp_close(file));
+
+    uint64_t reads = pool_stat("reads");
+
+    assert_at_next_open("f", 0, "x4096 a4096 x4096 a4096 x4096");
+    ck_assert_uint_eq(pool_stat("reads"), reads);
+    change_outside("f", "b20480");
+    assert_at_next_open("f", 0, "b20480");
 }
 END_TEST
 
@@ -335,6 +358,7 @@ test_suite(void)
     tcase_add_test(tcase, a_change_is_noticed_even_if_the_modification_time_is_put_back);
     tcase_add_test(tcase, a_change_to_a_later_segment_is_noticed);
     tcase_add_test(tcase, the_pools_own_changes_are_not_taken_for_another_programs);
+    tcase_add_test(tcase, a_series_of_writes_is_the_pools_own_and_hides_nothing_after_it);
     tcase_add_loop_test(tcase, a_change_is_not_hidden_by_a_later_write_or_rename_of_the_pools, 0, 3);
     tcase_add_test(tcase, evict_takes_up_a_change_to_an_open_file);
     tcase_add_loop_test(tcase, a_file_that_is_deleted_and_made_again_gets_none_of_the_old_pages, 0, 2);
