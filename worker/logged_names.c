@@ -44,13 +44,14 @@ concerns_the_log(const struct wal_names *names)
 }
 
 /*
- * Recovery must be able to finish a rename whose intent it finds. So what the user has made for it outside
- * the log must not be lost: the file's old name, and the directories that lead to its new one.
+ * Recovery must be able to finish a rename whose intent it finds. So what was made for it outside the
+ * log must not be lost: the old name of a file that is not bound, and the directories that lead to its new
+ * one.
  */
 static int
 secure_rename(struct storage *storage, const struct call *call, const struct wal_names *names)
 {
-    int status = names->subject.part == WAL_NO_PART ? sync_directories(storage, call->paths[0]) : 0;
+    int status = names->subject.part != WAL_BOUND_PART ? sync_directories(storage, call->paths[0]) : 0;
 
     if (status < 0 || names->victim.part != WAL_NO_PART || path_is_beside(call->paths[0], call->paths[1]))
         return status;

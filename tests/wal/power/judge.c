@@ -73,7 +73,7 @@ has_listing_of(const struct evidence *evidence, unsigned step, enum role role)
 {
     enum listing listing = evidence->script->steps[step].after.listings[role];
 
-    return listing == LISTED_OR_NOT || listing == evidence->found.listings[role];
+    return listing == LISTED_OR_NOT || (listing == UNLISTED) == (evidence->found.listings[role] == UNLISTED);
 }
 
 static bool
@@ -159,7 +159,7 @@ story_judge(const struct story *self, int dir_fd, uint64_t earliest, uint64_t la
         }
         for (enum role role = 0; role < ROLES; role++) {
             one->found.prints[role] = print_file(dir_fd, role_path(path, teller, role), role_flags(role));
-            if (script->steps[one->last].after.listings[role] != LISTED_OR_NOT)
+            if (script->steps[one->last].after.listings[role] <= LISTED)
                 *digest = *digest * 31 + one->found.prints[role];
         }
     }

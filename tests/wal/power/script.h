@@ -40,7 +40,8 @@ enum {
 enum listing {
     UNLISTED,
     LISTED,
-    LISTED_OR_NOT
+    LISTED_OR_NOT,
+    LISTED_WHILE_MADE /* until that ends, the file's name may be only in the kernel's cache */
 };
 
 struct state {

@@ -117,7 +117,8 @@ open_logged(enum role role)
         begin_vague_step("list a name", role, true);
         script_end(me.script, false);
         file->exists = file->is_logged = true;
-        begin_step("create");
+        script_draft(me.script, "create")->after.listings[role] = LISTED_WHILE_MADE;
+        script_begin(me.script);
     }
     if (!*handle)
         must(pp_open(backend(), me.paths[role], PP_LOGGED | PP_CREATE | role_flags(role), handle));
