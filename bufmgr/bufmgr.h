@@ -111,7 +111,7 @@ struct bufmgr {
 
     char *bounce; /* a worker's own: see write.c */
     uint32_t bounce_pages;
-    const struct file_entry *in_series; /* the file of which it is making many writes in a row, or NULL */
+    page_tag series_end; /* the last page of the writes to one file that it is making in a row, or 0 */
 };
 
 void bufmgr_layout(struct bufmgr *self, struct layout *layout, struct wal *wal);

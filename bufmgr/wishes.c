@@ -92,20 +92,21 @@ listen_for_owner(struct bufmgr *self, buffer_id buffer)
     return lwlock_owner(lock);
 }
 
-/* For one holder only, since others may come and go all the time while that one stays. */
+/*
+ * For one holder only, since others may come and go all the time while that one stays. The second look that
+ * lwlock_note_leaving() needs comes no sooner than the net, or it would wake each such program in vain.
+ */
 static bool
 listen_for_holder(struct bufmgr *self, buffer_id buffer, enum wait_kind kind)
 {
     unsigned bits = kind == WAIT_PINS ? HOLDS_PIN : HOLDS_SHARE;
-    AO_t *flags = &bufmgr_descriptor(self, buffer)->lock.word;
 
     for (uint32_t slot = 0; slot < word_load(&self->member->roster->slots_used); slot++) {
         if (slot == self->member->slot || !holders_include(&self->holders, buffer, bits, slot))
             continue;
         bell_listen(self->member, bell_key_for_holder(wait_key_of(kind, buffer), slot));
-        if (!(word_load(flags) & LOCK_LISTENERS))
-            bell_ring_at(self->member, clock_after_ms(SECOND_LOOK_MS));
-        word_set(flags, LOCK_LISTENERS);
+        word_set(&bufmgr_descriptor(self, buffer)->lock.word, LOCK_LISTENERS);
+        bell_ring_at(self->member, clock_after_ms(ASYNC_NET_MS));
         if (holders_include(&self->holders, buffer, bits, slot))
             return true;
     }

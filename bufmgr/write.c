@@ -146,7 +146,8 @@ write_complete(void *context, uint32_t index, int result)
 
         /* Before any page is clean, or a pp_sync could find no dirty page and nothing to sync either. */
         sync_note_change(self->storage, handle->file, segment);
-        if (result != -ESTALE && self->in_series == &self->storage->files[handle->file])
+        if (result != -ESTALE && tag_file(self->series_end) == handle->file &&
+            handle->block + handle->count <= tag_block(self->series_end))
             outside_put_off_note(self->storage, handle->file);
         else if (result != -ESTALE)
             outside_note_own_change(self->storage, handle->file,

@@ -12,7 +12,8 @@
 #include <stdlib.h>
 
 enum {
-    MAX_IN_FLIGHT = 64
+    MAX_IN_FLIGHT = 64,
+    SHORTEST_SERIES = 3
 };
 
 struct run {
@@ -123,16 +124,17 @@ write_in_turn(struct batch *batch, const struct dirty_page *pages, size_t count)
     }
 }
 
-/* The same, for many pages of one file: see outside_put_off_note(). */
+/* The same for pages of one file, of whose writes only the last asks for the ctime: see
+ * outside_put_off_note(). */
 static void
 write_series(struct batch *batch, file_id file, const struct dirty_page *pages, size_t count)
 {
     struct bufmgr *self = batch->bufmgr;
-    const struct file_entry *outer = self->in_series;
+    page_tag outer = self->series_end;
 
-    self->in_series = &self->storage->files[file];
+    self->series_end = pages[count - 1].tag;
     write_in_turn(batch, pages, count);
-    self->in_series = outer;
+    self->series_end = outer;
     outside_catch_up(self->storage, file);
 }
 
@@ -276,7 +278,7 @@ write_by_file(struct bufmgr *self, const struct dirty_page *pages, size_t count,
         /* A buffered write is a copy under the file's lock in the kernel: there is nothing to overlap. */
         if (settings->io_direct && count > 1)
             write_overlapped(&batch, pages + first, end - first);
-        else if (end - first > 1 && !(word_load(&self->storage->files[file].format) & PP_SEGMENTED))
+        else if (end - first >= SHORTEST_SERIES && outside_may_put_off_notes(self->storage, file))
             write_series(&batch, file, pages + first, end - first);
         else
             write_in_turn(&batch, pages + first, end - first);

@@ -91,8 +91,11 @@ try_to_claim(struct bucket *bucket, const struct claimant *claimant, struct stub
     head.owner = stub->next_owner;
     head.page_bytes = claimant->page_bytes;
     set_gaps(&head, claimant->checkpoint);
-    status = stub_write(claimant->dir_fd, stub);
-    return status < 0 ? status : head_replace(bucket, &head);
+    /* One that has never had a commit may have been emptied, and must not come back with other files. */
+    status =
+        claimant->mark ? stub_keep_displaced(claimant->dir_fd, stub) : stub_forget_earlier(claimant->dir_fd);
+    return status < 0 || (status = stub_write(claimant->dir_fd, stub)) < 0 ? status
+                                                                           : head_replace(bucket, &head);
 }
 
 /* It may lose to a late write of its own predecessor's. */

@@ -95,19 +95,19 @@ ask(struct fetch *self, const struct bucket_ref *first, size_t bytes)
     return range;
 }
 
+/* One that is damaged does not cost us the others. */
 static int
 keep_nodes(struct fetch *self, const struct range *range)
 {
+    struct first_error error = {0};
     struct bucket_node node;
-    int status = 0;
 
     for (const struct bucket_ref *ref = range->nodes; ref < range->nodes + range->node_count; ref++) {
         memcpy(&node, range->bytes + (ref->offset - range->first.offset), ref->bytes);
-        if ((status = bucket_decode_node(self->shown->head.seal.history, ref, &node)) < 0)
-            break;
-        nodes_put(self->nodes, ref, &node);
+        if (first_error_note(&error, bucket_decode_node(self->shown->head.seal.history, ref, &node)) == 0)
+            nodes_put(self->nodes, ref, &node);
     }
-    return status;
+    return first_error_raise(&error);
 }
 
 void

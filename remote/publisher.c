@@ -260,7 +260,7 @@ publish_the_rest(struct publisher *self)
     return 0;
 }
 
-/* A stop that comes meanwhile gets its try at once. */
+/* A stop gets its try at once. So does a takeover, during a long pause: the next claim then finds it out. */
 static int
 pause_between_sessions(struct publisher *self, uint64_t ms)
 {
@@ -269,7 +269,8 @@ pause_between_sessions(struct publisher *self, uint64_t ms)
     int status = 0;
 
     while (status == 0 && clock_now() < until && word_load(&self->state->finishing_since) == finishing_since)
-        status = pump_idly(self);
+        if ((status = pump_idly(self)) == 0 && ms > LONGEST_PAUSE_MS && look_for_successor(self) == -ESTALE)
+            break;
     return status;
 }
 

@@ -86,7 +86,7 @@ stub_read(int dir_fd, uint64_t place, struct stub **stub)
 }
 
 static int
-keep_as_earlier(int dir_fd, const struct stub *stub)
+write_as_earlier(int dir_fd, const struct stub *stub)
 {
     char name[EARLIER_NAME_BYTES];
 
@@ -100,19 +100,41 @@ keep_as_earlier(int dir_fd, const struct stub *stub)
     return status < 0 ? status : disk_sync_directory(dir_fd, BUCKET_EARLIER_STUBS);
 }
 
-/* One that cannot be read is worth nothing. */
+int
+stub_keep_displaced(int dir_fd, const struct stub *successor)
+{
+    struct stub *present;
+    int status = read_named(dir_fd, BUCKET_STUB_NAME, &present);
+
+    if (status == 0 && present->seal.history && present->seal.history != successor->seal.history &&
+        present->place != successor->place)
+        status = write_as_earlier(dir_fd, present);
+    free(present);
+    return status;
+}
+
+static int
+remove_earlier(void *unused, int fd, const char *name)
+{
+    (void) unused;
+    return *name == '.' || unlinkat(fd, name, 0) == 0 ? 0 : fail_errno("cannot empty " BUCKET_EARLIER_STUBS);
+}
+
+int
+stub_forget_earlier(int dir_fd)
+{
+    int status = disk_list(dir_fd, BUCKET_EARLIER_STUBS, remove_earlier, NULL);
+
+    return status == -ENOENT ? 0 : status < 0 ? status : disk_sync_directory(dir_fd, BUCKET_EARLIER_STUBS);
+}
+
 int
 stub_write(int dir_fd, struct stub *stub)
 {
     size_t bytes = bytes_with(stub->seal.number);
-    struct stub *present;
-    bool displaces = read_named(dir_fd, BUCKET_STUB_NAME, &present) == 0 && present->seal.history &&
-                     present->place != stub->place;
-    int status = displaces ? keep_as_earlier(dir_fd, present) : 0;
 
-    free(present);
     bucket_seal(&stub->seal, bytes, STUB_MAGIC);
-    return status < 0 ? status : disk_replace(dir_fd, BUCKET_STUB_NAME, stub, bytes);
+    return disk_replace(dir_fd, BUCKET_STUB_NAME, stub, bytes);
 }
 
 int

@@ -33,6 +33,10 @@ struct stub {
 int stub_read(int dir_fd, uint64_t place, struct stub **stub);
 /* Durably. */
 int stub_write(int dir_fd, struct stub *stub);
+/* Before that: keeps the present one as an earlier one, if it is of another place and history. */
+int stub_keep_displaced(int dir_fd, const struct stub *successor);
+/* For a directory that no longer has the files that they were for. */
+int stub_forget_earlier(int dir_fd);
 /* Leaves it with no notes, and room for that many. */
 int stub_clear_notes(struct stub **stub, uint64_t room);
 /* Before notes are written: lets the clock of ctimes tick, so that any later change shows. */

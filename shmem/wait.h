@@ -4,7 +4,8 @@
  * A sleeper publishes a key in its own slot, raises a flag on the thing that it waits for, checks its
  * condition once more, and sleeps on its own semaphore. A waker changes the condition, passes a full
  * barrier, and if the flag is up posts every slot with that key. A waker may die half way, so the launcher
- * posts everyone after a death; it may also be stopped, so no sleep is long.
+ * posts everyone after a death; it may also be stopped, so no sleep is long. The two busiest wakers save that
+ * barrier: see SECOND_LOOK_MS.
  *
  *     struct waiter waiter = wait_begin(member, key, deadline);
  *     while (!condition && (status = wait_step(&waiter, &word, FLAG)) == 0)

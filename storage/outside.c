@@ -6,7 +6,9 @@
 #include "storage/descriptors.h"
 
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 /* Measuring every segment at each growth would be quadratic. A longer file's are measured in turns. */
@@ -76,17 +78,39 @@ outside_note_own_change(struct storage *self, file_id file, int fd)
         word_swap_if(unnoted, covered, 0);
 }
 
+/* These are the file systems on which asking has that price. */
+bool
+outside_may_put_off_notes(struct storage *self, file_id file)
+{
+    bool is_whole = storage_in_use(self, file) && !(word_load(&self->files[file].format) & PP_SEGMENTED);
+    int fd = is_whole ? descriptors_get(self, file, 0, ACCESS_READ) : -1;
+    struct statfs found;
+
+    return fd >= 0 && fstatfs(fd, &found) == 0 &&
+           (found.f_type == EXT4_SUPER_MAGIC || found.f_type == XFS_SUPER_MAGIC ||
+            found.f_type == BTRFS_SUPER_MAGIC || found.f_type == TMPFS_MAGIC);
+}
+
 void
 outside_put_off_note(struct storage *self, file_id file)
 {
     word_raise(&state_of(self, file)->unnoted_ns, clock_since_1970());
 }
 
+/* The pages are clean by now, so the file may have been closed, and a later ctime be another program's. */
 void
 outside_catch_up(struct storage *self, file_id file)
 {
-    if (word_load(&state_of(self, file)->unnoted_ns))
-        outside_note_own_change(self, file, descriptors_get(self, file, 0, ACCESS_WRITE));
+    AO_t *unnoted = &state_of(self, file)->unnoted_ns;
+    AO_t covered = word_load(unnoted);
+    int fd = covered && storage_in_use(self, file) ? descriptors_get(self, file, 0, ACCESS_READ) : -1;
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) != 0 || path_ctime_ns(&status) > covered ||
+        word_load(unnoted) != covered)
+        return;
+    outside_note_own_ctime(self, file, path_ctime_ns(&status));
+    word_swap_if(unnoted, covered, 0);
 }
 
 void

@@ -26,11 +26,13 @@ bool outside_is_newer(const struct storage *self, file_id file, uint64_t changed
 void outside_note_own_change(struct storage *self, file_id file, int fd);
 void outside_note_own_ctime(struct storage *self, file_id file, uint64_t changed_ns);
 /*
- * For each of a series of changes. Once its ctime has been asked for, the kernel must give a file a
- * new one at the next write, which makes that a quarter dearer. Meanwhile any ctime up to now counts as ours.
+ * Once its ctime has been asked for, the kernel must give a file a new one at the next write, which makes
+ * that a quarter dearer. So all but the last of a series of writes put the note off, where the ctime comes
+ * from our own clock. Meanwhile any up to the time of the latest of them counts as ours.
  */
+bool outside_may_put_off_notes(struct storage *self, file_id file);
 void outside_put_off_note(struct storage *self, file_id file);
-/* Ends the series. The file is not segmented. */
+/* After a series, whose last page may not have been written after all. */
 void outside_catch_up(struct storage *self, file_id file);
 
 /* Between taking a file's write lock and measuring it again, the last measurement may be another pool's. */

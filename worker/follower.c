@@ -69,8 +69,6 @@ try_read(struct follower *self, struct job *job)
         return -ESTALE;
     if (job->awaited_poll > self->trail.current_polls) {
         self->jobs_await_poll = true;
-        if (self->trail.stage == TRAIL_READY) /* its own reader may be what holds the step back */
-            job->deadline = min_u64(job->deadline, clock_after_ms(HELD_BACK_PATIENCE_MS));
         return -EINPROGRESS;
     }
 
@@ -99,6 +97,14 @@ fail_in_time(const struct follower *self)
                 self->has_failed ? self->remote->last_error.message : "");
 }
 
+/* Does it need a step that is ready? Then its own reader may be what holds that back. */
+static bool
+may_be_in_own_way(const struct follower *self, const struct job *job)
+{
+    return self->trail.stage == TRAIL_READY &&
+           (job->awaited_poll > self->trail.current_polls || !self->trail.shown.is_there);
+}
+
 /* True if it has ended. */
 static bool
 try_job(struct follower *self, struct job *job)
@@ -111,6 +117,8 @@ try_job(struct follower *self, struct job *job)
         result = try_read(self, job);
     else if (op != OP_READ && (op != OP_OPEN || self->trail.shown.is_there))
         result = follower_call(self->bufmgr, &self->trail.shown, job->handle);
+    if (may_be_in_own_way(self, job))
+        job->deadline = min_u64(job->deadline, clock_after_ms(HELD_BACK_PATIENCE_MS));
     if (result == -EINPROGRESS && clock_now() < job->deadline)
         return false;
     if (result == -EINPROGRESS)

@@ -79,7 +79,8 @@ logged_names_decide(struct bufmgr *self, struct call *call, const struct file_fa
 {
     int status = logging_end_doubt(self, call, call->subject);
 
-    if (status < 0 || (status = logging_end_doubt(self, call, call->victim)) < 0)
+    if (status < 0 || (status = logging_end_doubt(self, call, call->victim)) < 0 ||
+        (is_rename(call) && !target && (status = logging_forget_free_name(self, call->paths[1])) < 0))
         return status;
 
     struct wal_names names = {

@@ -10,6 +10,9 @@
 #include "wal/start.h"
 #include "worker/calls.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 enum {
     PHASE_SWITCHING = 1,
     ROOM_PAUSE_MS = 5
@@ -63,17 +66,34 @@ format_of(const struct bufmgr *self, AO_t flags)
                              .page_bytes = self->page_bytes};
 }
 
+/* Through a symbolic link, the file has no name to be listed under until it exists. */
 int
 logging_prepare_creation(struct bufmgr *self, struct call *call)
 {
     int dir_fd = self->storage->dir_fd;
     struct wal_file described = format_of(self, call->flags);
+    struct stat found;
     int status = path_resolve(dir_fd, call->paths[0], false, described.path);
 
     if (status < 0 || (status = check_is_users(described.path)) < 0 ||
         (status = logging_enter(self, call)) < 0 || (status = wal_await(self->wal, wal_mark(self->wal))) < 0)
         return status;
-    return catalog_add(dir_fd, &described);
+    return fstatat(dir_fd, described.path, &found, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(found.st_mode)
+               ? 0
+               : catalog_add(dir_fd, &described);
+}
+
+int
+logging_forget_free_name(const struct bufmgr *self, const char *path)
+{
+    int dir_fd = self->storage->dir_fd;
+    char resolved[PATH_BYTES];
+    struct stat found;
+
+    if (!logging_is_listed(self, path, false) || path_resolve(dir_fd, path, false, resolved) < 0 ||
+        fstatat(dir_fd, resolved, &found, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT)
+        return 0;
+    return catalog_remove(dir_fd, resolved);
 }
 
 /* A segmented file's other segments lie beside the name that it was opened by, even if that is a link. */

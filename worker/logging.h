@@ -17,7 +17,7 @@
  * and the call then fails. Workers take it for bound, and backends for unbound, as recovery would pass over a
  * commit that followed a WAL_UNBIND. Any other record that names it comes after a fresh WAL_UNBIND.
  *
- * All of this is under the file's claim, and can be run again after a death.
+ * All of this is under the claim of the file, or else of its name, and can be run again after a death.
  */
 #ifndef WORKER_LOGGING_H
 #define WORKER_LOGGING_H
@@ -40,6 +40,9 @@ bool logging_is_listed(const struct bufmgr *self, const char *path, bool follow)
  * are too. And it is listed first, so that it is logged even if its caller never gets as far as binding it.
  */
 int logging_prepare_creation(struct bufmgr *self, struct call *call);
+/* If the name is listed and leads to nothing, as when that creation failed: lest another file inherit the
+ * entry. */
+int logging_forget_free_name(const struct bufmgr *self, const char *path);
 /* Before a call changes the length of its file: if that is logged, enters and binds it. */
 int logging_prepare(struct bufmgr *self, struct call *call);
 /* The file is bound, and is synced or gone. After an error too it is no longer bound. */

@@ -82,7 +82,13 @@ create(struct bufmgr *self, struct call *call)
     if (status < 0)
         return status;
     word_store(&call->phase, PHASE_CREATING);
-    return path_create(self->storage->dir_fd, call->paths[0], (mode_t) call->amount);
+
+    struct first_error error = {0};
+
+    if (first_error_note(&error, path_create(self->storage->dir_fd, call->paths[0], (mode_t) call->amount)) <
+        0)
+        logging_forget_free_name(self, call->paths[0]);
+    return first_error_raise(&error);
 }
 
 static int

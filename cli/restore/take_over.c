@@ -101,8 +101,8 @@ fence_and_download(struct download *self, struct stub **stub)
         return status;
     if ((status = download_files(self, LATEST_MOMENT)) < 0 || (status = list_as_logged(self)) < 0 ||
         (status = checkpoint_file_write(dir_fd, &checkpoint, (struct wal_records){0})) < 0 ||
-        (status = take_notes(self, stub)) < 0 || (status = stub_write(dir_fd, *stub)) < 0 ||
-        (status = download_finish(self)) < 0)
+        (status = take_notes(self, stub)) < 0 || (status = stub_forget_earlier(dir_fd)) < 0 ||
+        (status = stub_write(dir_fd, *stub)) < 0 || (status = download_finish(self)) < 0)
         return fail(-status,
                     "%s. The old writer has been fenced, and the bucket has no other: take over again",
                     error_message());

@@ -5,6 +5,7 @@
 #include "proc/control.h"
 #include "tests/support/confine.h"
 #include "tests/support/wrappers/intercept.h"
+#include "wal/catalog.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -24,6 +25,14 @@ static bool is_writer;
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
 __typeof__(clock_gettime) __real_clock_gettime, __wrap_clock_gettime;
 __typeof__(wait_begin) __real_wait_begin, __wrap_wait_begin;
+__typeof__(path_create) __real_path_create, __wrap_path_create;
+
+int
+__wrap_path_create(int dir_fd, const char *path, mode_t mask)
+{
+    return strcmp(path, "refused") == 0 ? path_fail_open(EACCES, path)
+                                        : __real_path_create(dir_fd, path, mask);
+}
 
 int
 __wrap_clock_gettime(clockid_t clock, struct timespec *now)
@@ -425,6 +434,29 @@ START_TEST(a_file_is_logged_from_its_creation_though_its_creator_is_killed)
 }
 END_TEST
 
+START_TEST(no_name_stays_listed_for_a_file_that_was_not_made_under_it)
+{
+    pp_file *refused;
+
+    logged_pool_start(NULL);
+    assert_ok(pp_close(open_logged("gone", 0)));
+    ck_assert_int_eq(symlink("target", "link"), 0);
+    assert_ok(pp_close(open_logged("link", 0)));
+    ck_assert(catalog_has(AT_FDCWD, "target") && !catalog_has(AT_FDCWD, "link"));
+
+    assert_fails(pp_open(backend, "refused", PP_CREATE | PP_LOGGED, &refused), EACCES, "refused");
+    ck_assert(!catalog_has(AT_FDCWD, "refused"));
+
+    logged_pool_end();
+    ck_assert_int_eq(unlink("gone"), 0);
+    put_on_disk("plain", "");
+    logged_pool_start(NULL);
+    assert_ok(pp_rename(backend, "plain", "gone"));
+    ck_assert(!catalog_has(AT_FDCWD, "gone"));
+    logged_pool_end();
+}
+END_TEST
+
 Suite *
 test_suite(void)
 {
@@ -448,5 +480,6 @@ test_suite(void)
     tcase_add_loop_test(tcase, writers_agree_on_the_flag_and_readers_need_not, 0, 2);
     tcase_add_test(tcase, a_file_stays_logged_across_restarts_and_renames_until_it_is_unlinked);
     tcase_add_test(tcase, a_file_is_logged_from_its_creation_though_its_creator_is_killed);
+    tcase_add_test(tcase, no_name_stays_listed_for_a_file_that_was_not_made_under_it);
     return suite;
 }

@@ -254,6 +254,31 @@ START_TEST(a_directory_can_come_back_from_mistyped_prefixes)
 }
 END_TEST
 
+START_TEST(but_not_once_it_has_been_emptied)
+{
+    char other[256];
+
+    (void) snprintf(other, sizeof other, "remote=%s-other", bucket_url());
+    start(NULL);
+    put_word(data, 0, 1);
+    stop();
+    if (_i) {
+        start(ARGUMENTS("-c", other));
+        stop();
+    }
+    program_exits(0, "rm", "-r", WRITER "/data", WRITER "/pinpool.wal", WRITER "/pinpool.checkpoint");
+    (void) snprintf(other, sizeof other, "remote=%s-third", bucket_url());
+    start(ARGUMENTS("-c", other));
+    for (uint64_t i = 2; i < 20; i++) {
+        put_word(data, 0, i);
+        assert_ok(pp_await(writer, PP_LATEST, 0));
+    }
+    stop();
+    assert_refused(WRITER, "did not come from this directory");
+    ck_assert_uint_eq(restored_word("data", NULL), 1);
+}
+END_TEST
+
 START_TEST(a_lost_list_of_logged_files_does_not_empty_the_bucket)
 {
     start(NULL);
@@ -321,6 +346,7 @@ test_suite(void)
     tcase_add_test(tests, a_file_that_changed_while_it_was_not_logged_is_published_afresh);
     tcase_add_test(tests, a_directory_that_does_not_continue_the_history_is_refused);
     tcase_add_test(tests, a_directory_can_come_back_from_mistyped_prefixes);
+    tcase_add_loop_test(tests, but_not_once_it_has_been_emptied, 0, 2);
     tcase_add_test(tests, a_lost_list_of_logged_files_does_not_empty_the_bucket);
     tcase_add_test(tests, a_wrong_bucket_or_key_stops_the_start);
     tcase_add_test(tests, the_figures_are_shown_and_the_credentials_are_not);
