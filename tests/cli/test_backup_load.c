@@ -108,7 +108,9 @@ take_step(uint64_t step, pp_file **file)
         break;
     case 1:
     case 6:
+        assert_ok(pp_begin(backend, 0)); /* or each page would be a commit, and a moment, of its own */
         must_write(*file, 0, 20000, letter_of(step));
+        assert_ok(pp_commit(backend));
         break;
     case 2:
         assert_ok(pp_truncate(*file, 5000));
