@@ -10,11 +10,13 @@
 enum {
     MOST_UNDER_WAY = 64,
     NODE_CACHE_BYTES = 64 << 20,
-    LEAST_RUN_BYTES = 128 << 10, /* before it is run ahead of */
+    LEAST_RUN_BYTES = 32 << 10, /* before it is run ahead of */
+    LEAST_RANGE_BYTES = 128 << 10,
     LARGEST_RANGE_BYTES = BUCKET_LARGEST_SEGMENT,
     RANGES_AHEAD = 8,
-    LEAD_FOR_LENGTH = 4,       /* bounds what is fetched in vain when a run ends */
-    NODE_LEAD_FOR_LENGTH = 64, /* a leaf is far smaller than its pages */
+    LEAD_FOR_LENGTH = 4,        /* bounds what is fetched in vain when a run ends */
+    EARLY_LEAD_FOR_LENGTH = 16, /* up to one range, which costs little more than its request */
+    NODE_LEAD_FOR_LENGTH = 64,  /* a leaf is far smaller than its pages */
     MOST_NODES_IN_RANGE = 64,
     MOST_SPANS = 16,
     WIDEST_GAP = 64 << 10, /* cheaper to fetch than to ask again */
@@ -123,7 +125,7 @@ fetch_take(struct fetch *self, struct store_request *request)
     if (request->status == 0 && (request->status = keep_nodes(self, range)) < 0)
         (void) snprintf(request->message, sizeof request->message, "%s", error_message());
     if (took_ms > SLOW_RANGE_MS)
-        self->largest_range = max_u64(self->largest_range / 2, LEAST_RUN_BYTES);
+        self->largest_range = max_u64(self->largest_range / 2, LEAST_RANGE_BYTES);
     else if (took_ms < SLOW_RANGE_MS / 4 && request->length > self->largest_range / 2)
         self->largest_range = min_u64(self->largest_range * 2, LARGEST_RANGE_BYTES);
 }
@@ -356,8 +358,9 @@ run_ahead(struct fetch *self, struct fetch_run *run)
 {
     const struct manifest_file *file = fetch_find_file(self->shown, run->file);
     uint64_t length = (run->end - run->first) * self->page_bytes;
-    uint64_t lead =
-        min_u64(min_u64(LEAD_FOR_LENGTH * length, RANGES_AHEAD * self->largest_range), self->most_bytes / 2);
+    uint64_t earned =
+        max_u64(LEAD_FOR_LENGTH * length, min_u64(EARLY_LEAD_FOR_LENGTH * length, self->largest_range));
+    uint64_t lead = min_u64(min_u64(earned, RANGES_AHEAD * self->largest_range), self->most_bytes / 2);
 
     if (!file || length < LEAST_RUN_BYTES)
         return;

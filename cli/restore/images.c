@@ -3,7 +3,7 @@
  *
  * All the trees are walked together, depth first, from one stack of refs that are still wanted. Each batch
  * that is pushed is sorted by its place in the store, so one request takes all the neighbours on top: a run
- * of pages, or the nodes of many small files. A second thread checks the pages and writes them meanwhile.
+ * of pages, or the nodes of many small files. A second thread writes the pages that have been checked.
  */
 #include "cli/restore/restore.h"
 
@@ -226,17 +226,15 @@ take_pages(struct walk *self, const struct wanted *pages, size_t most, const cha
     uint64_t page_bytes = file->format.page_bytes;
     uint64_t start = pages->block * page_bytes;
     uint64_t count = 0;
-    int status = 0;
 
     most = min_u64(most, plain_file_left_in_segment(&restored(file)->replay.file, start) / page_bytes);
-    for (; status == 0 && count < most && pages[count].file == file && pages[count].depth == 0 &&
+    while (count < most && pages[count].file == file && pages[count].depth == 0 &&
            pages[count].block == pages->block + count &&
-           pages[count].ref.offset == pages->ref.offset + count * page_bytes;
-         count++)
-        status = bucket_check_page(self->download->bucket.head.seal.history, &pages[count].ref,
-                                   bytes + count * page_bytes, (uint32_t) page_bytes);
-    if (status == 0)
-        status = write_pages(self, file, bytes, start, count * page_bytes);
+           pages[count].ref.offset == pages->ref.offset + count * page_bytes)
+        count++;
+
+    int status = write_pages(self, file, bytes, start, count * page_bytes);
+
     return status < 0 ? status : (int) count;
 }
 
@@ -307,8 +305,10 @@ take(struct walk *self, struct range *range)
 
     range->is_asked = false;
     for (size_t i = 0; status == 0 && i < range->count; i++)
-        if (range->refs[i].depth > 0)
-            status = take_node(self, &range->refs[i], bytes_of(range, i));
+        status = range->refs[i].depth > 0
+                     ? take_node(self, &range->refs[i], bytes_of(range, i))
+                     : bucket_check_page(self->download->bucket.head.seal.history, &range->refs[i].ref,
+                                         bytes_of(range, i), range->refs[i].file->format.page_bytes);
     sort_from(self, height);
     if (status == 0)
         hand_over(self, range);
