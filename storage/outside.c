@@ -185,10 +185,12 @@ outside_begin_growth(struct storage *self, file_id file, uint64_t bytes)
     const struct file_entry *entry = &self->files[file];
     uint64_t last = (max_u64(word_load(&entry->disk_bytes), 1) - 1) / storage_segment_bytes(self, file);
     int fd = descriptors_get(self, file, last, ACCESS_BUFFERED);
-    off_t found = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
 
     if (fd < 0)
         return fd;
+
+    off_t found = lseek(fd, 0, SEEK_END);
+
     if (found < 0)
         return fail_errno("cannot examine %s", storage_name(self, file));
 

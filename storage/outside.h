@@ -28,7 +28,8 @@ void outside_note_own_ctime(struct storage *self, file_id file, uint64_t changed
 /*
  * Once its ctime has been asked for, the kernel must give a file a new one at the next write, which makes
  * that a quarter dearer. So all but the last of a series of writes put the note off, where the ctime comes
- * from our own clock. Meanwhile any up to the time of the latest of them counts as ours.
+ * from our own clock. Meanwhile any up to the time of the latest of them counts as ours. If the worker
+ * dies, that lasts until the file's next write, or until it is measured afresh.
  */
 bool outside_may_put_off_notes(struct storage *self, file_id file);
 void outside_put_off_note(struct storage *self, file_id file);
