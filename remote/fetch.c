@@ -1,14 +1,10 @@
 /* fetch.c - see fetch.h. */
 #include "remote/fetch.h"
 
-#include "shmem/settings.h"
-
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
-    MOST_UNDER_WAY = 64,
     NODE_CACHE_BYTES = 64 << 20,
     LEAST_RUN_BYTES = 32 << 10, /* before it is run ahead of */
     LEAST_RANGE_BYTES = 128 << 10,
@@ -17,36 +13,25 @@ enum {
     LEAD_FOR_LENGTH = 4,        /* bounds what is fetched in vain when a run ends */
     EARLY_LEAD_FOR_LENGTH = 16, /* up to one range, which costs little more than its request */
     NODE_LEAD_FOR_LENGTH = 64,  /* a leaf is far smaller than its pages */
-    MOST_NODES_IN_RANGE = 64,
     MOST_SPANS = 16,
     WIDEST_GAP = 64 << 10, /* cheaper to fetch than to ask again */
-    LONG_RUN_BYTES = 16 << 20,
     SLOW_RANGE_MS = 2000,
-    UNUSED_MS = 5000
-};
-
-/* Nodes, or pages, that lie close together in a segment. */
-struct range {
-    struct store_request request; /* first */
-    struct bucket_ref first;
-    struct bucket_ref nodes[MOST_NODES_IN_RANGE];
-    size_t node_count; /* 0 if it is of pages */
-    bool has_ended;
-    bool may_pass_disk; /* it is of a long run, which the disk must not slow down */
-    size_t unread_bytes;
-    uint64_t used_at;
-    struct range *next;
-    char bytes[];
+    ABANDONED_MS = 100
 };
 
 int
 fetch_init(struct fetch *self, const struct bucket *bucket, struct trail_state *shown, uint64_t most_bytes)
 {
-    *self = (struct fetch){.bucket = *bucket,
-                           .shown = shown,
-                           .page_bytes = shown->overlay.page_bytes,
-                           .most_bytes = most_bytes,
-                           .largest_range = LARGEST_RANGE_BYTES};
+    uint32_t page_bytes = shown->overlay.page_bytes;
+
+    *self =
+        (struct fetch){.shown = shown,
+                       .ranges = {.bucket = *bucket,
+                                  .page_bytes = page_bytes,
+                                  .room = min_u64(most_bytes, (uint64_t) RANGES_AHEAD * LARGEST_RANGE_BYTES)},
+                       .page_bytes = page_bytes,
+                       .most_bytes = most_bytes,
+                       .largest_range = LARGEST_RANGE_BYTES};
     return nodes_make(NODE_CACHE_BYTES, &self->nodes);
 }
 
@@ -58,77 +43,7 @@ fetch_find_file(struct trail_state *state, uint64_t id)
     return file && file->format.page_bytes == state->overlay.page_bytes ? file : NULL;
 }
 
-/* ---- Ranges ---- */
-
-static bool
-holds(const struct range *range, const struct bucket_ref *ref, bool is_node)
-{
-    return range->first.segment == ref->segment && (range->node_count > 0) == is_node &&
-           ref->offset >= range->first.offset &&
-           ref->offset + ref->bytes <= range->first.offset + range->request.length;
-}
-
-static struct range *
-find_range(struct fetch *self, const struct bucket_ref *ref, bool is_node)
-{
-    struct range *range =
-        self->last_found && holds(self->last_found, ref, is_node) ? self->last_found : self->ranges;
-
-    while (range && !holds(range, ref, is_node))
-        range = range->next;
-    return self->last_found = range;
-}
-
-/* NULL if it has to wait for others to end. */
-static struct range *
-ask(struct fetch *self, const struct bucket_ref *first, size_t bytes)
-{
-    struct range *range = self->under_way < MOST_UNDER_WAY ? malloc(sizeof *range + bytes) : NULL;
-
-    if (!range)
-        return NULL;
-    *range =
-        (struct range){.first = *first, .unread_bytes = bytes, .used_at = clock_now(), .next = self->ranges};
-    bucket_ask_for_range(&self->bucket, first, bytes, range->bytes, &range->request);
-    store_start(self->bucket.store, &range->request);
-    self->ranges = self->last_found = range;
-    self->bytes += bytes;
-    self->under_way++;
-    return range;
-}
-
-/* One that is damaged does not cost us the others. */
-static int
-keep_nodes(struct fetch *self, const struct range *range)
-{
-    struct first_error error = {0};
-    struct bucket_node node;
-
-    for (const struct bucket_ref *ref = range->nodes; ref < range->nodes + range->node_count; ref++) {
-        memcpy(&node, range->bytes + (ref->offset - range->first.offset), ref->bytes);
-        if (first_error_note(&error, bucket_decode_node(self->shown->head.seal.history, ref, &node)) == 0)
-            nodes_put(self->nodes, ref, &node);
-    }
-    return first_error_raise(&error);
-}
-
-void
-fetch_take(struct fetch *self, struct store_request *request)
-{
-    struct range *range = (struct range *) request;
-    uint64_t took_ms = (clock_now() - range->used_at) / NS_PER_MS;
-
-    self->under_way--;
-    range->has_ended = true;
-    range->may_pass_disk = range->may_pass_disk && page_cache_is_busy(&self->cache);
-    range->used_at = clock_now();
-    if (request->status == 0 && (request->status = keep_nodes(self, range)) < 0)
-        (void) snprintf(request->message, sizeof request->message, "%s", error_message());
-    if (took_ms > SLOW_RANGE_MS)
-        self->largest_range = max_u64(self->largest_range / 2, LEAST_RANGE_BYTES);
-    else if (took_ms < SLOW_RANGE_MS / 4 && request->length > self->largest_range / 2)
-        self->largest_range = min_u64(self->largest_range * 2, LARGEST_RANGE_BYTES);
-}
+/* ---- Asking ---- */
 
 /* Pages that are to be asked for. Each base puts those that have changed in other segments than the rest. */
 struct wants {
@@ -137,18 +52,20 @@ struct wants {
         size_t bytes, gap_bytes;
     } spans[MOST_SPANS];
     size_t count;
-    bool is_of_long_run;
+    const struct fetch_run *run; /* that they are ahead of, or NULL */
 };
 
 static void
 flush(struct fetch *self, struct wants *wants)
 {
     for (const struct span *span = wants->spans; span < wants->spans + wants->count; span++) {
-        struct range *range = ask(self, &span->first, span->bytes);
+        struct range *range = ranges_ask(&self->ranges, &span->first, span->bytes);
 
-        if (range) {
+        if (range)
             range->unread_bytes -= span->gap_bytes;
-            range->may_pass_disk = wants->is_of_long_run;
+        if (range && wants->run) {
+            range->run = wants->run->id;
+            range->end_block = wants->run->ahead;
         }
     }
     wants->count = 0;
@@ -175,11 +92,11 @@ want(struct fetch *self, struct wants *wants, const struct bucket_ref *ref)
 static void
 ask_for_nodes(struct fetch *self, const struct manifest_file *file, uint64_t block, uint64_t end)
 {
-    struct bucket_ref refs[MOST_NODES_IN_RANGE];
+    struct bucket_ref refs[RANGE_MOST_NODES];
     size_t count = 0;
     size_t bytes = 0;
 
-    while (count < MOST_NODES_IN_RANGE && (count == 0 || block < end) &&
+    while (count < RANGE_MOST_NODES && (count == 0 || block < end) &&
            nodes_find_page(self->nodes, &file->image, self->page_bytes, block, &refs[count]) ==
                NODES_MISSING &&
            refs[count].segment == refs->segment && refs[count].offset == refs->offset + bytes) {
@@ -187,7 +104,7 @@ ask_for_nodes(struct fetch *self, const struct manifest_file *file, uint64_t blo
         block += BUCKET_NODE_REFS;
     }
 
-    struct range *range = count > 0 ? ask(self, refs, bytes) : NULL;
+    struct range *range = count > 0 ? ranges_ask(&self->ranges, refs, bytes) : NULL;
 
     if (range) {
         memcpy(range->nodes, refs, count * sizeof *refs);
@@ -213,7 +130,7 @@ locate(struct fetch *self, const struct manifest_file *file, uint64_t block, uin
     if (status != NODES_MISSING)
         return status;
 
-    struct range *range = find_range(self, ref, true);
+    struct range *range = ranges_find(&self->ranges, ref, true);
 
     if (range && range->has_ended && range->request.status < 0)
         return store_result(&range->request);
@@ -224,60 +141,19 @@ locate(struct fetch *self, const struct manifest_file *file, uint64_t block, uin
 
 /* ---- Reads ---- */
 
-/* Pages of one range that have been checked, on their way to the disk in one write. */
-struct batch {
-    const char *bytes;
-    uint32_t count;
-    uint64_t checksums[MAX_COMBINE_PAGES];
-};
-
-static void
-keep_on_disk(struct fetch *self, struct batch *batch)
-{
-    page_cache_add(&self->cache, batch->bytes, batch->checksums, batch->count);
-    batch->count = 0;
-}
-
 static int
-copy_from(struct fetch *self, struct range *range, const struct bucket_ref *ref, char *page,
-          struct batch *batch)
-{
-    const char *bytes = range->bytes + (ref->offset - range->first.offset);
-    int status = store_result(&range->request);
-
-    if (status < 0)
-        return status;
-    memcpy(page, bytes, self->page_bytes); /* first, as it is quicker than a hash at reading from memory */
-    if ((status = bucket_check_page(self->shown->head.seal.history, ref, page, self->page_bytes)) < 0) {
-        range->unread_bytes = 0; /* the next read asks again */
-        return status;
-    }
-    range->unread_bytes -= min_u64(range->unread_bytes, self->page_bytes);
-    range->used_at = clock_now();
-    if (range->may_pass_disk)
-        return 0;
-    if (batch->count > 0 && bytes != batch->bytes + (size_t) batch->count * self->page_bytes)
-        keep_on_disk(self, batch);
-    if (batch->count == 0)
-        batch->bytes = bytes;
-    batch->checksums[batch->count++] = ref->checksum;
-    return 0;
-}
-
-static int
-place(struct fetch *self, const struct bucket_ref *ref, struct fetch_page *page, struct wants *wants,
-      struct batch *batch)
+place(struct fetch *self, const struct bucket_ref *ref, struct fetch_page *page, struct wants *wants)
 {
     if (page->is_placed && page->checksum == ref->checksum)
         return 0;
 
-    struct range *range = find_range(self, ref, false);
+    uint64_t history = self->shown->head.seal.history;
+    struct range *range = ranges_find(&self->ranges, ref, false);
     int status = FETCH_PENDING;
 
     if (range && range->has_ended)
-        status = copy_from(self, range, ref, page->bytes, batch);
-    else if (!range &&
-             page_cache_read(&self->cache, self->shown->head.seal.history, ref->checksum, page->bytes))
+        status = ranges_read(&self->ranges, range, history, ref, page->bytes);
+    else if (!range && page_cache_read(&self->ranges.disk, history, ref->checksum, page->bytes))
         status = 0;
     else if (!range)
         want(self, wants, ref);
@@ -291,19 +167,16 @@ fetch_try(struct fetch *self, struct fetch_read *read)
 {
     const struct manifest_file *file = fetch_find_file(self->shown, read->file);
     struct wants wants = {0};
-    struct batch batch;
     bool is_pending = false;
     int status = 0;
 
     if (!file)
         return fail(ESTALE, "the file is gone");
-    batch.count = 0;
-    batch.bytes = NULL;
     for (uint32_t i = 0; i < read->count; i++) {
         struct bucket_ref ref;
 
         if ((status = locate(self, file, read->block + i, 0, &ref)) == 0 && ref.segment)
-            status = place(self, &ref, &read->pages[i], &wants, &batch);
+            status = place(self, &ref, &read->pages[i], &wants);
         else
             read->pages[i].is_placed = false;
         is_pending |= status == FETCH_PENDING;
@@ -313,7 +186,6 @@ fetch_try(struct fetch *self, struct fetch_read *read)
             read->count = i;
     }
     flush(self, &wants);
-    keep_on_disk(self, &batch);
     for (uint32_t i = 0; !is_pending && i < read->count; i++)
         overlay_apply(&self->shown->overlay, (struct overlay_key){file->id, read->block + i},
                       read->pages[i].is_placed ? file->image_bytes : 0, file->format.has_checksums,
@@ -337,7 +209,7 @@ continues(const struct fetch_run *run, const struct fetch_read *read)
 static bool
 ask_ahead(struct fetch *self, const struct manifest_file *file, struct fetch_run *run, uint64_t end)
 {
-    struct wants wants = {.is_of_long_run = (run->ahead - run->first) * self->page_bytes >= LONG_RUN_BYTES};
+    struct wants wants = {.run = run};
     struct bucket_ref ref;
     int status = 0;
 
@@ -346,11 +218,48 @@ ask_ahead(struct fetch *self, const struct manifest_file *file, struct fetch_run
          run->ahead++) {
         if (wants.count == 1 && ref.offset == 0 && ref.segment == wants.spans->first.segment + 1)
             break;
-        if (ref.segment && !find_range(self, &ref, false) && !page_cache_has(&self->cache, ref.checksum))
+        if (ref.segment && !ranges_expect(&self->ranges, &ref))
             want(self, &wants, &ref);
     }
     flush(self, &wants);
+    run->awaits_node = status == FETCH_PENDING;
     return status == 0;
+}
+
+static bool
+has_room_ahead(const struct fetch *self)
+{
+    const struct ranges *ranges = &self->ranges;
+
+    return ranges->bytes - ranges->spent_bytes < self->most_bytes &&
+           ranges->under_way < RANGES_MOST_UNDER_WAY / 2;
+}
+
+/* The run that it was read ahead for, unless that has lost its place. */
+static struct fetch_run *
+run_of(struct fetch *self, const struct range *range)
+{
+    for (struct fetch_run *run = self->runs; range->run && run < self->runs + FETCH_RUNS; run++)
+        if (run->id == range->run)
+            return run;
+    return NULL;
+}
+
+/* A reader may have closed its stream, or found so much in the pool that its run broke. Nobody tells us. */
+static void
+give_up_abandoned(struct fetch *self, const struct fetch_run *needy)
+{
+    uint64_t silent_since = min_u64(needy->began_at, needy->used_at - ABANDONED_MS * NS_PER_MS);
+
+    for (struct range *range = self->ranges.all; range; range = range->next) {
+        struct fetch_run *run = run_of(self, range);
+
+        if (!range->run || (run ? run->used_at : range->used_at) >= silent_since)
+            continue;
+        range->unread_bytes = 0;
+        if (run)
+            run->ahead = run->end;
+    }
 }
 
 static void
@@ -362,8 +271,13 @@ run_ahead(struct fetch *self, struct fetch_run *run)
         max_u64(LEAD_FOR_LENGTH * length, min_u64(EARLY_LEAD_FOR_LENGTH * length, self->largest_range));
     uint64_t lead = min_u64(min_u64(earned, RANGES_AHEAD * self->largest_range), self->most_bytes / 2);
 
+    run->awaits_node = false;
     if (!file || length < LEAST_RUN_BYTES)
         return;
+    if (!run->id)
+        run->id = ++self->last_run_id;
+    if (!has_room_ahead(self))
+        give_up_abandoned(self, run);
 
     uint64_t pages = min_u64(lead / 4, self->largest_range) / self->page_bytes;
     uint64_t blocks = divide_up(file->image_bytes, self->page_bytes);
@@ -373,7 +287,7 @@ run_ahead(struct fetch *self, struct fetch_run *run)
     for (uint64_t block = round_up(run->ahead, BUCKET_NODE_REFS);
          block < min_u64(end + lead / self->page_bytes, blocks); block += BUCKET_NODE_REFS)
         locate(self, file, block, block + NODE_LEAD_FOR_LENGTH * length / self->page_bytes, &ref);
-    while (run->ahead < end && self->bytes < self->most_bytes && self->under_way < MOST_UNDER_WAY / 2 &&
+    while (run->ahead < end && has_room_ahead(self) &&
            ask_ahead(self, file, run, min_u64(run->ahead + pages, blocks)))
         continue;
 }
@@ -388,37 +302,70 @@ fetch_note(struct fetch *self, const struct fetch_read *read)
             run = each;
 
     bool goes_on = continues(run, read);
+    uint64_t now = clock_now();
 
     if (!goes_on)
-        *run = (struct fetch_run){.file = read->file, .first = read->block};
-    run->ahead = max_u64(run->ahead, read->block);
+        *run = (struct fetch_run){.file = read->file, .first = read->block, .began_at = now};
+    /* Reads that have overtaken the asking ask for themselves, unless they wait for the same node. */
+    if (!run->awaits_node)
+        run->ahead = max_u64(run->ahead, read->block);
     run->end = read->block + read->count;
-    run->used_at = clock_now();
+    run->used_at = now;
     if (goes_on && self->shown->is_there)
         run_ahead(self, run);
     else
         run->ahead = run->end;
 }
 
+/* ---- Answers ---- */
+
+/* One that is damaged does not cost us the others. */
+static int
+keep_nodes(struct fetch *self, const struct range *range)
+{
+    struct first_error error = {0};
+    struct bucket_node node;
+
+    for (const struct bucket_ref *ref = range->nodes; ref < range->nodes + range->node_count; ref++) {
+        memcpy(&node, range->bytes + (ref->offset - range->first.offset), ref->bytes);
+        if (first_error_note(&error, bucket_decode_node(self->shown->head.seal.history, ref, &node)) == 0)
+            nodes_put(self->nodes, ref, &node);
+    }
+    return first_error_raise(&error);
+}
+
 void
+fetch_take(struct fetch *self, struct store_request *request)
+{
+    const struct range *range = ranges_take(&self->ranges, request);
+    uint64_t took_ms = (clock_now() - range->asked_at) / NS_PER_MS;
+
+    if (request->status == 0 && (request->status = keep_nodes(self, range)) < 0)
+        (void) snprintf(request->message, sizeof request->message, "%s", error_message());
+    if (took_ms > SLOW_RANGE_MS)
+        self->largest_range = max_u64(self->largest_range / 2, LEAST_RANGE_BYTES);
+    else if (took_ms < SLOW_RANGE_MS / 4 && request->length > self->largest_range / 2)
+        self->largest_range = min_u64(self->largest_range * 2, LARGEST_RANGE_BYTES);
+    /* Before their reads have a try, in which each would ask for itself. */
+    for (struct fetch_run *run = self->runs; run < self->runs + FETCH_RUNS; run++)
+        if (run->awaits_node && range->node_count > 0 && self->shown->is_there)
+            run_ahead(self, run);
+}
+
+bool
 fetch_tidy(struct fetch *self)
 {
     uint64_t now = clock_now();
-    bool has_failure = false;
+    bool has_failure = ranges_have_failure(&self->ranges);
 
-    self->last_found = NULL;
-    for (struct range **link = &self->ranges, *range; (range = *link);) {
-        has_failure |= range->has_ended && range->request.status < 0;
-        if (range->has_ended && (range->request.status < 0 || range->node_count > 0 ||
-                                 range->unread_bytes == 0 || now > range->used_at + UNUSED_MS * NS_PER_MS)) {
-            *link = range->next;
-            self->bytes -= range->request.length;
-            free(range);
-        } else {
-            link = &range->next;
-        }
+    for (struct range *range = self->ranges.all; range; range = range->next) {
+        const struct fetch_run *run = run_of(self, range);
+
+        if (run && run->end >= range->end_block) /* it has passed over the pages that the pool had */
+            range->unread_bytes = 0;
     }
     for (struct fetch_run *run = self->runs; run < self->runs + FETCH_RUNS; run++)
-        if (has_failure || now > run->used_at + UNUSED_MS * NS_PER_MS)
+        if (has_failure || now > run->used_at + RANGE_UNUSED_MS * NS_PER_MS)
             *run = (struct fetch_run){0};
+    return ranges_tidy(&self->ranges);
 }

@@ -9,7 +9,7 @@
 #define REMOTE_FETCH_H
 
 #include "remote/nodes.h"
-#include "remote/page_cache.h"
+#include "remote/ranges.h"
 #include "remote/trail.h"
 
 enum {
@@ -31,26 +31,25 @@ struct fetch_read {
 
 /* Reads that have followed each other. */
 struct fetch_run {
+    uint64_t id; /* 0 until it is run ahead of */
     uint64_t file, first, end;
-    uint64_t ahead; /* the pages up to this block have been asked for */
-    uint64_t used_at;
+    uint64_t ahead;   /* the pages up to this block have been asked for */
+    bool awaits_node; /* to ask for more */
+    uint64_t began_at, used_at;
 };
 
 struct fetch {
-    struct bucket bucket;
     struct trail_state *shown;
     struct nodes *nodes;
-    struct page_cache cache;
+    struct ranges ranges;
     uint32_t page_bytes;
-
-    struct range *ranges, *last_found;
-    uint32_t under_way;
-    uint64_t bytes, most_bytes; /* in ranges. Only reading ahead heeds the bound. */
-    uint64_t largest_range;     /* less on a slow link */
+    uint64_t most_bytes;    /* in ranges that are not spent. Only reading ahead heeds the bound. */
+    uint64_t largest_range; /* less on a slow link */
     struct fetch_run runs[FETCH_RUNS];
+    uint64_t last_run_id;
 };
 
-/* The caller opens `cache`. */
+/* The caller opens `ranges.disk`. */
 int fetch_init(struct fetch *self, const struct bucket *bucket, struct trail_state *shown,
                uint64_t most_bytes);
 
@@ -63,8 +62,8 @@ void fetch_note(struct fetch *self, const struct fetch_read *read);
 int fetch_try(struct fetch *self, struct fetch_read *read);
 /* Takes a request that has ended. Until fetch_tidy(), a failure is that of each read that needs it. */
 void fetch_take(struct fetch *self, struct store_request *request);
-/* Comes after all reads have had a try. Frees what is no longer needed. */
-void fetch_tidy(struct fetch *self);
+/* Comes after all reads have had a try. True if it is to be called again soon. */
+bool fetch_tidy(struct fetch *self);
 
 /* The file, if it is there and has pages of our size. */
 const struct manifest_file *fetch_find_file(struct trail_state *state, uint64_t id);

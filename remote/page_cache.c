@@ -1,7 +1,6 @@
 /* page_cache.c - a ring of slots in one file, and chains of them by checksum. */
 #include "remote/page_cache.h"
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "remote/format.h"
 
@@ -10,10 +9,6 @@
 #include <unistd.h>
 
 #define CACHE_NAME "pinpool.remote-cache"
-
-enum {
-    SHARE_OF_TIME = 32
-};
 
 struct page_cache_slot {
     uint64_t checksum;
@@ -78,12 +73,6 @@ page_cache_read(struct page_cache *self, uint64_t history, uint64_t checksum, ch
     return false;
 }
 
-bool
-page_cache_is_busy(const struct page_cache *self)
-{
-    return clock_now() < self->busy_until;
-}
-
 /* When the disk is full the ring ends where it has got to. */
 void
 page_cache_add(struct page_cache *self, const char *pages, const uint64_t *checksums, uint32_t count)
@@ -92,11 +81,9 @@ page_cache_add(struct page_cache *self, const char *pages, const uint64_t *check
         uint32_t first = self->next_slot;
         size_t bytes =
             (size_t) (run = (uint32_t) min_u64(count - done, self->slot_count - first)) * self->page_bytes;
-        uint64_t began = clock_now();
         bool is_written = pwrite(self->fd, pages + (size_t) done * self->page_bytes, bytes,
                                  (off_t) first * self->page_bytes) == (ssize_t) bytes;
 
-        self->busy_until = max_u64(self->busy_until, began) + SHARE_OF_TIME * (clock_now() - began);
         for (uint32_t i = 0; i < run; i++) {
             forget(self, &self->slots[first + i]);
 

@@ -15,7 +15,6 @@ struct page_cache {
     uint32_t page_bytes;
     uint32_t slot_count; /* 0: it keeps nothing */
     uint32_t next_slot;
-    uint64_t busy_until;
     struct page_cache_slot *slots;
     uint32_t *buckets; /* slot + 1, or 0. As many as there are slots. */
 };
@@ -26,8 +25,6 @@ int page_cache_open(struct page_cache *self, int dir_fd, uint32_t page_bytes, ui
 bool page_cache_has(const struct page_cache *self, uint64_t checksum);
 /* False if it is not there, or is damaged. `page` may then have been written. */
 bool page_cache_read(struct page_cache *self, uint64_t history, uint64_t checksum, char *page);
-/* Have writes lately taken more than their share of the caller's time? */
-bool page_cache_is_busy(const struct page_cache *self);
 /* The pages lie side by side. */
 void page_cache_add(struct page_cache *self, const char *pages, const uint64_t *checksums, uint32_t count);
 

@@ -6,7 +6,7 @@
 # more prerequisites, or TEST_LIBS. One in another language is added to SCRIPTED_TESTS.
 
 TEST_PROGRAMS = $(filter-out $(if $(SQLITE_EXTENSION),,$(call tests,contrib/sqlite)) \
-	$(if $(filter 1,$(LIBCURL)),,$(call tests,bucket_sample)),$(TEST_SOURCES:%.c=$(BUILD)/%))
+	$(if $(filter 1,$(LIBCURL)),,$(call tests,bucket_sample ranges)),$(TEST_SOURCES:%.c=$(BUILD)/%))
 # Where the tests look for the command, the examples and the extension.
 TESTED_BUILD ?= $(BUILD)
 TEST_CPPFLAGS = -DSOURCE_DIR='"$(CURDIR)"' -DBUILD_DIR='"$(abspath $(TESTED_BUILD))"'

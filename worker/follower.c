@@ -192,8 +192,10 @@ try_all_jobs(struct follower *self)
     }
     self->end_of_jobs = link;
     finish_jobs(self);
-    fetch_tidy(&self->fetch);
-    self->tidy_at = self->jobs || self->fetch.ranges ? clock_after_ms(TIDY_MS) : NO_DEADLINE;
+    if (fetch_tidy(&self->fetch))
+        self->tidy_at = clock_now();
+    else
+        self->tidy_at = self->jobs || self->fetch.ranges.all ? clock_after_ms(TIDY_MS) : NO_DEADLINE;
 }
 
 /* ---- Moving forward ---- */
@@ -293,7 +295,8 @@ look_for_more(struct follower *self)
 static void
 take_answer(struct follower *self, struct store_request *request)
 {
-    self->fetch.bucket.patience_ms = request->status == -EIO ? PAGE_PATIENCE_WHEN_DOWN_MS : PAGE_PATIENCE_MS;
+    self->fetch.ranges.bucket.patience_ms =
+        request->status == -EIO ? PAGE_PATIENCE_WHEN_DOWN_MS : PAGE_PATIENCE_MS;
     if (request->context == &self->trail) {
         note_trail(self, trail_take(&self->trail, request));
     } else {
@@ -330,7 +333,7 @@ await_work(struct follower *self, uint64_t deadline)
 static void
 await_answer_or_work(struct follower *self)
 {
-    bool is_ahead = !self->jobs && self->fetch.under_way > 0;
+    bool is_ahead = !self->jobs && self->fetch.ranges.under_way > 0;
     struct store_request *request = store_next(self->store, is_ahead ? 0 : clock_after_ms(TICK_MS));
 
     if (request)
@@ -384,7 +387,7 @@ prepare(struct follower *self)
     status = fetch_init(&self->fetch, &(struct bucket){.store = self->store, .patience_ms = PAGE_PATIENCE_MS},
                         &self->trail.shown,
                         min_u64(max_u64(pool_bytes(bufmgr), LEAST_READ_AHEAD_BYTES), MOST_READ_AHEAD_BYTES));
-    if (page_cache_open(&self->fetch.cache, bufmgr->storage->dir_fd, settings->page_size,
+    if (page_cache_open(&self->fetch.ranges.disk, bufmgr->storage->dir_fd, settings->page_size,
                         settings->remote_cache_size) < 0)
         member_log(bufmgr->member, "going without a cache on disk: %s", error_message());
     return status;

@@ -9,8 +9,8 @@ WRITER_TESTS = $(call tests,publish publish_model outages take_over)
 $(WRITER_TESTS): $(BUILD)/tests/remote/live/following.o $(BUILD)/tests/remote/live/publishing.o | $(BUILD)/pinpool
 $(WRITER_TESTS): TEST_LIBS = -ljansson
 
-$(call tests,store bucket_sample): $(BUILD)/tests/remote/mock.o | $(BUILD)/pinpool
-$(call tests,store bucket_sample): TEST_LIBS = -ljansson
+$(call tests,store bucket_sample ranges): $(BUILD)/tests/remote/mock.o | $(BUILD)/pinpool
+$(call tests,store bucket_sample ranges): TEST_LIBS = -ljansson
 $(call tests,store): $(BUILD)/cli/restore/moment.o
 
 .PHONY: torture-publishing

@@ -13,7 +13,8 @@
 
 enum {
     BLOCKS = 64,
-    MANY_BLOCKS = 3000 /* three times the pool */
+    MANY_BLOCKS = 3000, /* three times the pool */
+    LONG_BLOCKS = 12000
 };
 
 START_TEST(the_whole_read_api_works_on_more_than_fits)
@@ -49,17 +50,68 @@ START_TEST(the_whole_read_api_works_on_more_than_fits)
 }
 END_TEST
 
-START_TEST(evicted_pages_come_back_from_the_disk)
+/* The second time from the worker's memory or its disk, whichever has them. */
+START_TEST(evicted_pages_come_back_without_the_store)
 {
-    start_both(BLOCKS, ARGUMENTS("-c", "remote_interval=1min"));
-    assert_streams_pattern(BLOCKS, 0);
+    pp_block blocks = _i ? 2 * MANY_BLOCKS : BLOCKS;
+
+    start_both(blocks, ARGUMENTS("-c", "remote_interval=1min", "-c", "shared_buffers=64MB"));
+    assert_streams_pattern(blocks, 0);
 
     uint64_t received = stat_of(follower, "remote_bytes_received");
 
     assert_ok(pp_evict(followed));
     ck_assert_uint_eq(stat_of(follower, "used_buffers"), 0);
-    assert_streams_pattern(BLOCKS, 0);
+    assert_streams_pattern(blocks, 0);
     ck_assert_uint_eq(stat_of(follower, "remote_bytes_received"), received);
+}
+END_TEST
+
+/* With a small pool and no disk, 16MB can be read ahead. */
+static void
+start_with_little_room(void)
+{
+    start_both(LONG_BLOCKS, ARGUMENTS("-c", "remote_interval=1min", "-c", "remote_cache_size=0"));
+}
+
+static void
+stream_over(pp_block first, pp_block count)
+{
+    pp_stream *stream;
+    pp_page page;
+
+    assert_ok(pp_stream_range(followed, first, count, 0, &stream));
+    while (pp_stream_next(stream, &page, NULL) == 1)
+        pp_release(&page);
+    assert_ok(pp_stream_close(stream));
+}
+
+START_TEST(a_stream_merges_its_requests_though_it_passes_over_cached_pages)
+{
+    pp_page page;
+
+    start_with_little_room();
+    for (pp_block block = 100; block < LONG_BLOCKS; block += 200)
+        assert_ok(pp_pin(followed, block, 0, &page));
+
+    uint64_t requests = stat_of(follower, "remote_reads");
+
+    assert_streams_pattern(LONG_BLOCKS, 0);
+    ck_assert_uint_lt(stat_of(follower, "remote_reads") - requests, LONG_BLOCKS / 64);
+}
+END_TEST
+
+START_TEST(streams_that_were_given_up_leave_their_room_to_the_next)
+{
+    start_with_little_room();
+    for (pp_block first = 0; first < 3 * 1500; first += 1500)
+        stream_over(first, 300);
+    usleep(150 * 1000); /* the least for which a run must have been silent */
+
+    uint64_t requests = stat_of(follower, "remote_reads");
+
+    stream_over(LONG_BLOCKS / 2, PP_END);
+    ck_assert_uint_lt(stat_of(follower, "remote_reads") - requests, LONG_BLOCKS / 2 / 48);
 }
 END_TEST
 
@@ -371,7 +423,9 @@ test_suite(void)
     TCase *steps = test_case(suite, "steps");
 
     tcase_add_test(reading, the_whole_read_api_works_on_more_than_fits);
-    tcase_add_test(reading, evicted_pages_come_back_from_the_disk);
+    tcase_add_loop_test(reading, evicted_pages_come_back_without_the_store, 0, 2);
+    tcase_add_test(reading, a_stream_merges_its_requests_though_it_passes_over_cached_pages);
+    tcase_add_test(reading, streams_that_were_given_up_leave_their_room_to_the_next);
     tcase_add_test(reading, changes_are_refused);
     tcase_add_test(reading, more_files_pass_through_than_the_table_holds);
     tcase_add_test(reading, a_start_that_cannot_follow_names_the_cause);
