@@ -18,7 +18,6 @@
 #include <unistd.h>
 
 enum {
-    MOST_LINKS = 40, /* as in the kernel */
     MODE = 0666
 };
 

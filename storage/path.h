@@ -62,6 +62,8 @@ int path_open_parent(int dir_fd, const char *path, const char **leaf);
 int path_identify(int fd, const char *path, struct file_identity *identity);
 /* The one spelling of that name. With `follow`, of the file that it leads to, which must exist. */
 int path_resolve(int dir_fd, const char *path, bool follow, char to[PATH_BYTES]);
+/* The same of the file that path_create() would make, at the end of any symbolic links. */
+int path_resolve_new(int dir_fd, const char *path, char to[PATH_BYTES]);
 /* With `again`, a source that is gone means that an earlier try got this far. */
 int path_rename(int dir_fd, const char *from, const char *to, bool again);
 

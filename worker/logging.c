@@ -66,21 +66,33 @@ format_of(const struct bufmgr *self, AO_t flags)
                              .page_bytes = self->page_bytes};
 }
 
-/* Through a symbolic link, the file has no name to be listed under until it exists. */
+/* As describe() will have it. */
+static int
+name_new_file(const struct bufmgr *self, const struct call *call, char path[PATH_BYTES])
+{
+    return call->flags & PP_SEGMENTED ? path_resolve(self->storage->dir_fd, call->paths[0], false, path)
+                                      : path_resolve_new(self->storage->dir_fd, call->paths[0], path);
+}
+
 int
 logging_prepare_creation(struct bufmgr *self, struct call *call)
 {
-    int dir_fd = self->storage->dir_fd;
     struct wal_file described = format_of(self, call->flags);
-    struct stat found;
-    int status = path_resolve(dir_fd, call->paths[0], false, described.path);
+    int status = name_new_file(self, call, described.path);
 
     if (status < 0 || (status = check_is_users(described.path)) < 0 ||
         (status = logging_enter(self, call)) < 0 || (status = wal_await(self->wal, wal_mark(self->wal))) < 0)
         return status;
-    return fstatat(dir_fd, described.path, &found, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(found.st_mode)
-               ? 0
-               : catalog_add(dir_fd, &described);
+    return catalog_add(self->storage->dir_fd, &described);
+}
+
+void
+logging_undo_creation(const struct bufmgr *self, const struct call *call)
+{
+    char path[PATH_BYTES];
+
+    if (name_new_file(self, call, path) == 0)
+        logging_forget_free_name(self, path);
 }
 
 int
@@ -91,7 +103,7 @@ logging_forget_free_name(const struct bufmgr *self, const char *path)
     struct stat found;
 
     if (!logging_is_listed(self, path, false) || path_resolve(dir_fd, path, false, resolved) < 0 ||
-        fstatat(dir_fd, resolved, &found, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT)
+        fstatat(dir_fd, resolved, &found, 0) == 0 || errno != ENOENT)
         return 0;
     return catalog_remove(dir_fd, resolved);
 }

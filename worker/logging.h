@@ -40,8 +40,9 @@ bool logging_is_listed(const struct bufmgr *self, const char *path, bool follow)
  * are too. And it is listed first, so that it is logged even if its caller never gets as far as binding it.
  */
 int logging_prepare_creation(struct bufmgr *self, struct call *call);
-/* If the name is listed and leads to nothing, as when that creation failed: lest another file inherit the
- * entry. */
+/* After that creation has failed. */
+void logging_undo_creation(const struct bufmgr *self, const struct call *call);
+/* If the name is listed and leads to nothing: lest another file inherit the entry. */
 int logging_forget_free_name(const struct bufmgr *self, const char *path);
 /* Before a call changes the length of its file: if that is logged, enters and binds it. */
 int logging_prepare(struct bufmgr *self, struct call *call);

@@ -87,7 +87,7 @@ create(struct bufmgr *self, struct call *call)
 
     if (first_error_note(&error, path_create(self->storage->dir_fd, call->paths[0], (mode_t) call->amount)) <
         0)
-        logging_forget_free_name(self, call->paths[0]);
+        logging_undo_creation(self, call);
     return first_error_raise(&error);
 }
 

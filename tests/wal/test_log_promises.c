@@ -413,6 +413,9 @@ create_logged(pp_backend *own, pp_file *file)
 /* Were it left unlogged, its rename or unlink would wait for no commit, and could outlast one in a crash. */
 START_TEST(a_file_is_logged_from_its_creation_though_its_creator_is_killed)
 {
+    if (_i == 1)
+        ck_assert(mkdir("d", 0700) == 0 && symlink("d/link", "f") == 0 &&
+                  symlink("../target", "d/link") == 0);
     logged_pool_start(SETTINGS("io_workers=1"));
 
     pp_file *data = open_logged("data", 0);
@@ -446,6 +449,14 @@ START_TEST(no_name_stays_listed_for_a_file_that_was_not_made_under_it)
 
     assert_fails(pp_open(backend, "refused", PP_CREATE | PP_LOGGED, &refused), EACCES, "refused");
     ck_assert(!catalog_has(AT_FDCWD, "refused"));
+    ck_assert_int_eq(symlink("behind", "refused"), 0);
+    assert_fails(pp_open(backend, "refused", PP_CREATE | PP_LOGGED, &refused), EACCES, "refused");
+    assert_fails(pp_open(backend, "refused", PP_CREATE | PP_LOGGED | PP_SEGMENTED, &refused), EACCES,
+                 "refused");
+    ck_assert(!catalog_has(AT_FDCWD, "refused") && !catalog_has(AT_FDCWD, "behind"));
+    ck_assert(symlink("../outside", "out") == 0 && symlink("/outside", "absolute") == 0);
+    assert_fails(pp_open(backend, "out", PP_CREATE | PP_LOGGED, &refused), EXDEV, "leaves");
+    assert_fails(pp_open(backend, "absolute", PP_CREATE | PP_LOGGED, &refused), EXDEV, "leaves");
 
     logged_pool_end();
     ck_assert_int_eq(unlink("gone"), 0);
@@ -479,7 +490,7 @@ test_suite(void)
                         2);
     tcase_add_loop_test(tcase, writers_agree_on_the_flag_and_readers_need_not, 0, 2);
     tcase_add_test(tcase, a_file_stays_logged_across_restarts_and_renames_until_it_is_unlinked);
-    tcase_add_test(tcase, a_file_is_logged_from_its_creation_though_its_creator_is_killed);
+    tcase_add_loop_test(tcase, a_file_is_logged_from_its_creation_though_its_creator_is_killed, 0, 2);
     tcase_add_test(tcase, no_name_stays_listed_for_a_file_that_was_not_made_under_it);
     return suite;
 }
