@@ -43,8 +43,8 @@ check_may_go_on(struct publisher *self)
 
     if (store && store->totals.failures > 0)
         pump_note_failure(self, fail(EIO, "%s", store->totals.last_failure));
-    else if (self->outbox.successes > 0)
-        self->failing_since = 0;
+    else if (self->outbox.successes > 0 || (self->is_flowing && store && store->under_way == 0))
+        self->failing_since = 0; /* a request that still matters stays under way, or ends the session */
     self->outbox.successes = 0;
     if (store)
         remote_count(self->state, self->member, store);

@@ -3,6 +3,9 @@
 
 #include "tests/support/deaths.h"
 
+#include <signal.h>
+#include <unistd.h>
+
 static struct proxy *proxy;
 static pp_backend *writer;
 static pp_file *data;
@@ -78,6 +81,31 @@ START_TEST(a_stop_gives_up_and_the_next_start_needs_no_store)
 }
 END_TEST
 
+/* A frozen publisher stands for one that has large files to compare. */
+START_TEST(a_long_stop_does_not_give_up_for_a_failure_that_has_passed)
+{
+    start();
+    publish(writer);
+    proxy_doom(proxy, FATE_503);
+    await_that(stat_of(writer, "remote_failures") > 0);
+    proxy_doom(proxy, FATE_PASS);
+
+    unsigned passed = proxy->met[FATE_PASS];
+    pid_t publisher = worker_in(WRITER, "publisher");
+
+    await_that(proxy->met[FATE_PASS] > passed + 1);
+    process_freeze(publisher);
+    put_word(data, 0, 1);
+
+    struct running_command stop = command_start(ARGUMENTS("stop", "-D", WRITER));
+
+    sleep(11); /* longer than a stop bears with a failing store */
+    ck_assert_int_eq(kill(publisher, SIGCONT), 0);
+    ck_assert_int_eq(command_finish(stop).code, 0);
+    ck_assert_uint_eq(restored_word("data", NULL), 1);
+}
+END_TEST
+
 /* Each try sends segments before it comes to the part that cannot be read, so the store never seems to fail.
  */
 START_TEST(a_stop_gives_up_on_a_file_that_cannot_be_read)
@@ -123,6 +151,7 @@ test_suite(void)
     tcase_add_loop_test(tests, the_writer_commits_on_and_catches_up, 0, sizeof outages / sizeof *outages);
     tcase_add_test(tests, a_long_outage_ends_with_the_files_compared_afresh);
     tcase_add_test(tests, a_stop_gives_up_and_the_next_start_needs_no_store);
+    tcase_add_test(tests, a_long_stop_does_not_give_up_for_a_failure_that_has_passed);
     tcase_add_test(tests, a_stop_gives_up_on_a_file_that_cannot_be_read);
     tcase_add_test(tests, a_writer_that_finds_the_log_damaged_sends_everything_again);
     return suite;
