@@ -27,6 +27,7 @@ fetch_init(struct fetch *self, const struct bucket *bucket, struct trail_state *
     *self =
         (struct fetch){.shown = shown,
                        .ranges = {.bucket = *bucket,
+                                  .history = &shown->head.seal.history,
                                   .page_bytes = page_bytes,
                                   .room = min_u64(most_bytes, (uint64_t) RANGES_AHEAD * LARGEST_RANGE_BYTES)},
                        .page_bytes = page_bytes,
@@ -147,13 +148,13 @@ place(struct fetch *self, const struct bucket_ref *ref, struct fetch_page *page,
     if (page->is_placed && page->checksum == ref->checksum)
         return 0;
 
-    uint64_t history = self->shown->head.seal.history;
     struct range *range = ranges_find(&self->ranges, ref, false);
     int status = FETCH_PENDING;
 
     if (range && range->has_ended)
-        status = ranges_read(&self->ranges, range, history, ref, page->bytes);
-    else if (!range && page_cache_read(&self->ranges.disk, history, ref->checksum, page->bytes))
+        status = ranges_read(&self->ranges, range, ref, page->bytes);
+    else if (!range &&
+             page_cache_read(&self->ranges.disk, self->shown->head.seal.history, ref->checksum, page->bytes))
         status = 0;
     else if (!range)
         want(self, wants, ref);
@@ -245,19 +246,22 @@ run_of(struct fetch *self, const struct range *range)
     return NULL;
 }
 
-/* A reader may have closed its stream, or found so much in the pool that its run broke. Nobody tells us. */
+/*
+ * Nobody tells us that a reader has found pages in the pool, or has closed its stream. We can only guess it
+ * of ranges that their run has passed, or whose run has fallen silent, so we guess only when room is short.
+ */
 static void
-give_up_abandoned(struct fetch *self, const struct fetch_run *needy)
+give_up_unwanted(struct fetch *self, const struct fetch_run *needy)
 {
     uint64_t silent_since = min_u64(needy->began_at, needy->used_at - ABANDONED_MS * NS_PER_MS);
 
     for (struct range *range = self->ranges.all; range; range = range->next) {
         struct fetch_run *run = run_of(self, range);
+        bool is_abandoned = range->run && (run ? run->used_at : range->used_at) < silent_since;
 
-        if (!range->run || (run ? run->used_at : range->used_at) >= silent_since)
-            continue;
-        range->unread_bytes = 0;
-        if (run)
+        if (is_abandoned || (run && range->end_block <= run->passed))
+            range->unread_bytes = 0;
+        if (is_abandoned && run)
             run->ahead = run->end;
     }
 }
@@ -277,7 +281,7 @@ run_ahead(struct fetch *self, struct fetch_run *run)
     if (!run->id)
         run->id = ++self->last_run_id;
     if (!has_room_ahead(self))
-        give_up_abandoned(self, run);
+        give_up_unwanted(self, run);
 
     uint64_t pages = min_u64(lead / 4, self->largest_range) / self->page_bytes;
     uint64_t blocks = divide_up(file->image_bytes, self->page_bytes);
@@ -309,6 +313,7 @@ fetch_note(struct fetch *self, const struct fetch_read *read)
     /* Reads that have overtaken the asking ask for themselves, unless they wait for the same node. */
     if (!run->awaits_node)
         run->ahead = max_u64(run->ahead, read->block);
+    run->passed = run->end;
     run->end = read->block + read->count;
     run->used_at = now;
     if (goes_on && self->shown->is_there)
@@ -328,7 +333,7 @@ keep_nodes(struct fetch *self, const struct range *range)
 
     for (const struct bucket_ref *ref = range->nodes; ref < range->nodes + range->node_count; ref++) {
         memcpy(&node, range->bytes + (ref->offset - range->first.offset), ref->bytes);
-        if (first_error_note(&error, bucket_decode_node(self->shown->head.seal.history, ref, &node)) == 0)
+        if (first_error_note(&error, bucket_decode_node(range->history, ref, &node)) == 0)
             nodes_put(self->nodes, ref, &node);
     }
     return first_error_raise(&error);
@@ -358,12 +363,6 @@ fetch_tidy(struct fetch *self)
     uint64_t now = clock_now();
     bool has_failure = ranges_have_failure(&self->ranges);
 
-    for (struct range *range = self->ranges.all; range; range = range->next) {
-        const struct fetch_run *run = run_of(self, range);
-
-        if (run && run->end >= range->end_block) /* it has passed over the pages that the pool had */
-            range->unread_bytes = 0;
-    }
     for (struct fetch_run *run = self->runs; run < self->runs + FETCH_RUNS; run++)
         if (has_failure || now > run->used_at + RANGE_UNUSED_MS * NS_PER_MS)
             *run = (struct fetch_run){0};

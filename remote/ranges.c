@@ -11,10 +11,10 @@ enum {
 };
 
 static bool
-holds(const struct range *range, const struct bucket_ref *ref, bool is_node)
+holds(const struct ranges *self, const struct range *range, const struct bucket_ref *ref, bool is_node)
 {
-    return range->first.segment == ref->segment && (range->node_count > 0) == is_node &&
-           ref->offset >= range->first.offset &&
+    return range->first.segment == ref->segment && range->history == *self->history &&
+           (range->node_count > 0) == is_node && ref->offset >= range->first.offset &&
            ref->offset + ref->bytes <= range->first.offset + range->request.length;
 }
 
@@ -22,9 +22,9 @@ struct range *
 ranges_find(struct ranges *self, const struct bucket_ref *ref, bool is_node)
 {
     struct range *range =
-        self->last_found && holds(self->last_found, ref, is_node) ? self->last_found : self->all;
+        self->last_found && holds(self, self->last_found, ref, is_node) ? self->last_found : self->all;
 
-    while (range && !holds(range, ref, is_node))
+    while (range && !holds(self, range, ref, is_node))
         range = range->next;
     return self->last_found = range;
 }
@@ -38,6 +38,7 @@ ranges_ask(struct ranges *self, const struct bucket_ref *first, size_t bytes)
     if (!range)
         return NULL;
     memset(range, 0, header_bytes);
+    range->history = *self->history;
     range->first = *first;
     range->bytes = (char *) range + header_bytes;
     range->unread_bytes = bytes;
@@ -88,8 +89,7 @@ prefetch_page(const struct ranges *self, const struct range *range, size_t offse
 }
 
 int
-ranges_read(const struct ranges *self, struct range *range, uint64_t history, const struct bucket_ref *ref,
-            char *page)
+ranges_read(const struct ranges *self, struct range *range, const struct bucket_ref *ref, char *page)
 {
     uint32_t offset = ref->offset - range->first.offset;
     struct range_page *entry = &range->pages[offset / self->page_bytes];
@@ -99,7 +99,7 @@ ranges_read(const struct ranges *self, struct range *range, uint64_t history, co
         return status;
     memcpy(page, range->bytes + offset, self->page_bytes);
     prefetch_page(self, range, offset + self->page_bytes);
-    if ((status = bucket_check_page(history, ref, page, self->page_bytes)) < 0) {
+    if ((status = bucket_check_page(range->history, ref, page, self->page_bytes)) < 0) {
         range->is_damaged = true; /* the next read asks again */
         return status;
     }

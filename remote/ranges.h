@@ -21,6 +21,7 @@ enum {
 /* Nodes, or pages, that lie close together in a segment. */
 struct range {
     struct store_request request; /* first */
+    uint64_t history;
     struct bucket_ref first;
     char *bytes;
     uint64_t asked_at, used_at;
@@ -43,6 +44,7 @@ struct range {
 
 struct ranges {
     struct bucket bucket;
+    const uint64_t *history; /* that is shown. A new one numbers its segments afresh. */
     struct page_cache disk;
     uint32_t page_bytes;
     uint64_t room; /* spent ranges give way while all together are larger */
@@ -63,8 +65,7 @@ struct range *ranges_take(struct ranges *self, struct store_request *request);
 /* Is that page here, on its way, or on the disk? It will be read soon. */
 bool ranges_expect(struct ranges *self, const struct bucket_ref *ref);
 /* Copies and checks a page of a range that has ended. */
-int ranges_read(const struct ranges *self, struct range *range, uint64_t history,
-                const struct bucket_ref *ref, char *page);
+int ranges_read(const struct ranges *self, struct range *range, const struct bucket_ref *ref, char *page);
 
 bool ranges_have_failure(const struct ranges *self);
 /* Writes pages to the disk, and frees ranges: those that failed too. True if there is more to write now. */

@@ -19,6 +19,7 @@ enum {
 };
 
 static struct ranges ranges;
+static uint64_t shown_history = HISTORY;
 static struct bucket_ref refs[PAGES];
 
 static void
@@ -42,7 +43,8 @@ make_segment(void)
         ck_assert_int_eq(pwrite(fd, page, PAGE, refs[i].offset), PAGE);
     }
     ck_assert(close(fd) == 0 && close(folder) == 0);
-    ranges = (struct ranges){.bucket.patience_ms = 60000, .page_bytes = PAGE, .room = UINT64_MAX};
+    ranges = (struct ranges){
+        .bucket.patience_ms = 60000, .history = &shown_history, .page_bytes = PAGE, .room = UINT64_MAX};
     assert_ok(store_open(MOCK_URL, NULL, NULL, &ranges.bucket.store));
     assert_ok(page_cache_open(&ranges.disk, AT_FDCWD, PAGE, PAGES));
 }
@@ -65,7 +67,7 @@ read_pages(struct range *range, int first, int count)
     char page[PAGE];
 
     for (int i = first; i < first + count; i++) {
-        assert_ok(ranges_read(&ranges, range, HISTORY, &refs[i], page));
+        assert_ok(ranges_read(&ranges, range, &refs[i], page));
         ck_assert(pattern_matches(page, PAGE, (pp_block) i));
     }
 }
@@ -176,10 +178,20 @@ START_TEST(a_range_with_a_damaged_page_goes_at_once)
     struct range *range = fetch(0, true);
 
     range->bytes[PAGE] ^= 1;
-    ck_assert_int_eq(ranges_read(&ranges, range, HISTORY, &refs[1], page), -EBADMSG);
+    ck_assert_int_eq(ranges_read(&ranges, range, &refs[1], page), -EBADMSG);
     read_pages(range, 2, 1);
     ranges_tidy(&ranges);
     ck_assert(!ranges_expect(&ranges, &refs[1]));
+}
+END_TEST
+
+START_TEST(a_new_history_gets_nothing_from_the_segments_of_the_last)
+{
+    make_segment();
+    fetch(0, true);
+    ck_assert(is_in_memory(0));
+    shown_history++;
+    ck_assert(!is_in_memory(0));
 }
 END_TEST
 
@@ -194,5 +206,6 @@ test_suite(void)
     tcase_add_test(all, only_pages_that_were_read_are_written);
     tcase_add_test(all, spent_ranges_give_way_and_only_a_slow_scan_pays_for_the_disk);
     tcase_add_test(all, a_range_with_a_damaged_page_goes_at_once);
+    tcase_add_test(all, a_new_history_gets_nothing_from_the_segments_of_the_last);
     return suite;
 }

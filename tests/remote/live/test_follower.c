@@ -101,6 +101,22 @@ START_TEST(a_stream_merges_its_requests_though_it_passes_over_cached_pages)
 }
 END_TEST
 
+START_TEST(reads_ahead_of_a_stream_do_not_cost_it_what_was_fetched)
+{
+    pp_stream *stream;
+    pp_page page, other;
+
+    start_both(LONG_BLOCKS, ARGUMENTS("-c", "remote_interval=1min", "-c", "shared_buffers=32MB"));
+    assert_ok(pp_stream_range(followed, 0, PP_END, 0, &stream));
+    for (pp_block block = 0; pp_stream_next(stream, &page, NULL) == 1; block++) {
+        pp_release(&page);
+        for (int i = 0; block % 2000 == 1000 && block + 2400 < LONG_BLOCKS && i < 2; i++)
+            assert_ok(pp_pin(followed, block + 2300 + (pp_block) i, 0, &other));
+    }
+    ck_assert_uint_lt(stat_of(follower, "remote_bytes_received"), LONG_BLOCKS * PAGE * 11 / 10);
+}
+END_TEST
+
 START_TEST(streams_that_were_given_up_leave_their_room_to_the_next)
 {
     start_with_little_room();
@@ -425,6 +441,7 @@ test_suite(void)
     tcase_add_test(reading, the_whole_read_api_works_on_more_than_fits);
     tcase_add_loop_test(reading, evicted_pages_come_back_without_the_store, 0, 2);
     tcase_add_test(reading, a_stream_merges_its_requests_though_it_passes_over_cached_pages);
+    tcase_add_test(reading, reads_ahead_of_a_stream_do_not_cost_it_what_was_fetched);
     tcase_add_test(reading, streams_that_were_given_up_leave_their_room_to_the_next);
     tcase_add_test(reading, changes_are_refused);
     tcase_add_test(reading, more_files_pass_through_than_the_table_holds);
