@@ -7,6 +7,7 @@
 enum {
     NODE_CACHE_BYTES = 64 << 20,
     LEAST_RUN_BYTES = 32 << 10, /* before it is run ahead of */
+    MOST_SKIPPED_PAGES = 128,
     LEAST_RANGE_BYTES = 128 << 10,
     LARGEST_RANGE_BYTES = BUCKET_LARGEST_SEGMENT,
     RANGES_AHEAD = 8,
@@ -198,9 +199,32 @@ fetch_try(struct fetch *self, struct fetch_read *read)
 
 /* Pages that the pool has cached are not read, so a run may pass over some. */
 static bool
+leads_to(const struct fetch_run *run, uint64_t file, uint64_t block)
+{
+    return run->file == file && block >= run->end && block <= max_u64(run->end, run->ahead);
+}
+
+/* A read that is further on may be another reader's. It begins a run of its own: see establish(). */
+static bool
 continues(const struct fetch_run *run, const struct fetch_read *read)
 {
-    return run->file == read->file && read->block >= run->end && read->block <= max_u64(run->end, run->ahead);
+    return leads_to(run, read->file, read->block) && read->block <= run->end + MOST_SKIPPED_PAGES;
+}
+
+/* One that began in another's lead is taken for the same reader, after a stretch of cached pages. */
+static void
+establish(struct fetch *self, struct fetch_run *run)
+{
+    for (struct fetch_run *other = self->runs; other < self->runs + FETCH_RUNS; other++) {
+        if (other->id && leads_to(other, run->file, run->first)) {
+            run->id = other->id;
+            run->first = other->first;
+            run->ahead = max_u64(run->ahead, other->ahead);
+            *other = (struct fetch_run){0};
+            return;
+        }
+    }
+    run->id = ++self->last_run_id;
 }
 
 /*
@@ -259,7 +283,7 @@ give_up_unwanted(struct fetch *self, const struct fetch_run *needy)
         struct fetch_run *run = run_of(self, range);
         bool is_abandoned = range->run && (run ? run->used_at : range->used_at) < silent_since;
 
-        if (is_abandoned || (run && range->end_block <= run->passed))
+        if (is_abandoned || (run && range->end_block <= run->end))
             range->unread_bytes = 0;
         if (is_abandoned && run)
             run->ahead = run->end;
@@ -276,10 +300,8 @@ run_ahead(struct fetch *self, struct fetch_run *run)
     uint64_t lead = min_u64(min_u64(earned, RANGES_AHEAD * self->largest_range), self->most_bytes / 2);
 
     run->awaits_node = false;
-    if (!file || length < LEAST_RUN_BYTES)
+    if (!file)
         return;
-    if (!run->id)
-        run->id = ++self->last_run_id;
     if (!has_room_ahead(self))
         give_up_unwanted(self, run);
 
@@ -313,10 +335,11 @@ fetch_note(struct fetch *self, const struct fetch_read *read)
     /* Reads that have overtaken the asking ask for themselves, unless they wait for the same node. */
     if (!run->awaits_node)
         run->ahead = max_u64(run->ahead, read->block);
-    run->passed = run->end;
     run->end = read->block + read->count;
     run->used_at = now;
-    if (goes_on && self->shown->is_there)
+    if (goes_on && !run->id && (run->end - run->first) * self->page_bytes >= LEAST_RUN_BYTES)
+        establish(self, run);
+    if (run->id && self->shown->is_there)
         run_ahead(self, run);
     else
         run->ahead = run->end;

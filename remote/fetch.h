@@ -33,7 +33,6 @@ struct fetch_read {
 struct fetch_run {
     uint64_t id; /* 0 until it is run ahead of */
     uint64_t file, first, end;
-    uint64_t passed;  /* the end before the last read, which may have been another reader's */
     uint64_t ahead;   /* the pages up to this block have been asked for */
     bool awaits_node; /* to ask for more */
     uint64_t began_at, used_at;

@@ -97,7 +97,7 @@ START_TEST(a_stream_merges_its_requests_though_it_passes_over_cached_pages)
     uint64_t requests = stat_of(follower, "remote_reads");
 
     assert_streams_pattern(LONG_BLOCKS, 0);
-    ck_assert_uint_lt(stat_of(follower, "remote_reads") - requests, LONG_BLOCKS / 64);
+    ck_assert_uint_lt(stat_of(follower, "remote_reads") - requests, LONG_BLOCKS / 100);
 }
 END_TEST
 
