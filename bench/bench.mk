@@ -83,10 +83,11 @@ bench-build: $(BENCH)/bench $(BENCH_EXTENSION) $(addsuffix /libpinpool.so,$(BENC
 bench bench-sqlite: bench-build
 bench-sqlite: ROWS = vfs,sqlite*
 
-# A trial has to span several of remote_interval.
+# A trial has to span several of remote_interval. Trials that share their processors with the store scatter widely.
 bench-remote: $(BENCH)/bench $(addprefix $(BENCH)/contestants/,logged remote gets)
 bench-remote: ROWS = remote
 bench-remote: TRIAL_MS = 3000
+bench-remote: ROUNDS = 15
 bench-remote: BENCH_BUCKET = s3://pinpool
 bench-remote: WITH_STORE = STORE_TOOLS=$(abspath build/minio) tests/remote/with-store.sh
 
