@@ -73,10 +73,9 @@ find_earlier_change(const struct aio *aio, const struct call *call, const char *
 
 /* Calls on NAME.1 and NAME.2 share their family's key, and a call on the segmented NAME needs it to itself.
  */
-int
-names_claim(struct bufmgr *self, struct call *call, unsigned which, bool segmented)
+static int
+claim_path(struct bufmgr *self, struct call *call, const char *path, unsigned which, bool segmented)
 {
-    const char *path = call->paths[which];
     const char *leaf;
     uint64_t parent;
 
@@ -100,6 +99,21 @@ names_claim(struct bufmgr *self, struct call *call, unsigned which, bool segment
         status =
             call_claim_key(self->aio, call, PLACE_FAMILY + !which, family_key(parent, leaf, strlen(leaf)));
     return status;
+}
+
+int
+names_claim(struct bufmgr *self, struct call *call, unsigned which, bool segmented)
+{
+    return claim_path(self, call, call->paths[which], which, segmented);
+}
+
+int
+names_claim_new(struct bufmgr *self, struct call *call)
+{
+    char path[PATH_BYTES];
+    int status = path_resolve_new(self->storage->dir_fd, call->paths[0], path);
+
+    return status < 0 ? status : claim_path(self, call, path, 1, false);
 }
 
 int

@@ -16,6 +16,8 @@
 
 /* With `segmented`, the names of all its later segments too. */
 int names_claim(struct bufmgr *self, struct call *call, unsigned which, bool segmented);
+/* For an open of a file that is neither there nor segmented: its name at the end of any symbolic links. */
+int names_claim_new(struct bufmgr *self, struct call *call);
 /* Looks the claimed name up, and claims the file that it leads to. */
 int names_examine(struct bufmgr *self, struct call *call, unsigned which, struct file_facts *facts);
 /* For a file that the name has turned out to lead to since then. */

@@ -437,6 +437,45 @@ START_TEST(a_file_is_logged_from_its_creation_though_its_creator_is_killed)
 }
 END_TEST
 
+static int
+create_target_unlogged(pp_backend *own, pp_file *file)
+{
+    return pp_open(own, "target", PP_CREATE, &file);
+}
+
+/* A deputy could otherwise make the file unlogged, and the first call then list it. */
+START_TEST(a_logged_creation_through_a_link_keeps_other_calls_off_its_target)
+{
+    ck_assert_int_eq(symlink("target", "f"), 0);
+    logged_pool_start(SETTINGS("io_workers=1"));
+
+    pp_file *data = open_logged("data", 0);
+    pid_t wal_writer = slot_await_sleep(backend, WAL_WRITER_SLOT, WAIT_COMMITS);
+
+    process_freeze(wal_writer);
+    must_write(data, 0, 1, 'a');
+    open_flags = PP_RDONLY;
+
+    struct actor first = actor_start(create_logged);
+
+    slot_await_sleep(backend, FILE_WORKER_SLOT, WAIT_LOG);
+
+    struct actor second = actor_start(create_target_unlogged);
+    const volatile aio_ref *blocker = &call_of(data->bufmgr->aio, second.slot)->blocker;
+
+    await_that(*blocker || actor_is_done(&second));
+    ck_assert_int_ne(access("target", F_OK), 0);
+    kill(wal_writer, SIGCONT);
+
+    /* Either may have the file first. The other then disagrees with it. */
+    int logged = actor_result(&first);
+
+    ck_assert_int_eq(logged + actor_result(&second), -EINVAL);
+    ck_assert_int_eq(catalog_has(AT_FDCWD, "target"), logged == 0);
+    logged_pool_end();
+}
+END_TEST
+
 START_TEST(no_name_stays_listed_for_a_file_that_was_not_made_under_it)
 {
     pp_file *refused;
@@ -491,6 +530,7 @@ test_suite(void)
     tcase_add_loop_test(tcase, writers_agree_on_the_flag_and_readers_need_not, 0, 2);
     tcase_add_test(tcase, a_file_stays_logged_across_restarts_and_renames_until_it_is_unlinked);
     tcase_add_loop_test(tcase, a_file_is_logged_from_its_creation_though_its_creator_is_killed, 0, 2);
+    tcase_add_test(tcase, a_logged_creation_through_a_link_keeps_other_calls_off_its_target);
     tcase_add_test(tcase, no_name_stays_listed_for_a_file_that_was_not_made_under_it);
     return suite;
 }
