@@ -211,12 +211,12 @@ continues(const struct fetch_run *run, const struct fetch_read *read)
     return leads_to(run, read->file, read->block) && read->block <= run->end + MOST_SKIPPED_PAGES;
 }
 
-/* One that began in another's lead is taken for the same reader, after a stretch of cached pages. */
+/* One that began in the lead of another, which has been silent since, is taken for the same reader's. */
 static void
 establish(struct fetch *self, struct fetch_run *run)
 {
     for (struct fetch_run *other = self->runs; other < self->runs + FETCH_RUNS; other++) {
-        if (other->id && leads_to(other, run->file, run->first)) {
+        if (other->id && other->used_at <= run->began_at && leads_to(other, run->file, run->first)) {
             run->id = other->id;
             run->first = other->first;
             run->ahead = max_u64(run->ahead, other->ahead);

@@ -108,7 +108,8 @@ START_TEST(reads_ahead_of_a_stream_do_not_cost_it_what_was_fetched)
 
     start_both(LONG_BLOCKS, ARGUMENTS("-c", "remote_interval=1min", "-c", "shared_buffers=32MB"));
     assert_ok(pp_stream_range(followed, 0, PP_END, 0, &stream));
-    for (pp_block block = 0; pp_stream_next(stream, &page, NULL) == 1; block++) {
+    for (pp_block block = 0; block < LONG_BLOCKS; block++) {
+        ck_assert_int_eq(pp_stream_next(stream, &page, NULL), 1);
         pp_release(&page);
         for (int i = 0; block % 2000 == 1000 && block + 2400 < LONG_BLOCKS && i < 2; i++)
             assert_ok(pp_pin(followed, block + 2300 + (pp_block) i, 0, &other));
