@@ -355,6 +355,7 @@ START_TEST(a_stream_merges_its_requests_though_bases_have_scattered_the_pages)
     publish(writer);
     set_retention("remote_retention = 2s\n");
     write_until_next_base(0);
+    assert_ok(pp_detach(follower));
     pinpool_ok("stop", "-D", FOLLOWER);
     start_follower(ARGUMENTS("-c", "remote_interval=1h"));
     follower = attach_to(FOLLOWER);
