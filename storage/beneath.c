@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 enum {
+    MOST_LINKS = 40, /* as in the kernel */
     MODE = 0666
 };
 
@@ -130,6 +131,15 @@ open_by_walking(struct walk *walk, int dir_fd, const char *path, int flags)
     return fd;
 }
 
+static int
+spell(const struct walk *walk, const char *leaf, char *to, size_t size)
+{
+    int length =
+        snprintf(to, size, "%s%s%s", walk->done + (walk->done[0] == '/'), walk->done[0] ? "/" : "", leaf);
+
+    return (size_t) length < size ? 0 : refuse(ENAMETOOLONG);
+}
+
 int
 beneath_resolve(int dir_fd, const char *path, const char *leaf, char *to, size_t size)
 {
@@ -139,11 +149,19 @@ beneath_resolve(int dir_fd, const char *path, const char *leaf, char *to, size_t
     if (fd < 0)
         return -1;
     close(fd);
+    return spell(&walk, leaf ? leaf : walk.leaf, to, size);
+}
 
-    int length = snprintf(to, size, "%s%s%s", walk.done + (walk.done[0] == '/'), walk.done[0] ? "/" : "",
-                          leaf ? leaf : walk.leaf);
+int
+beneath_resolve_new(int dir_fd, const char *path, char *to, size_t size)
+{
+    struct walk walk;
+    int fd = open_by_walking(&walk, dir_fd, path, O_PATH | O_CLOEXEC);
 
-    return (size_t) length < size ? 0 : refuse(ENAMETOOLONG);
+    if (fd < 0 && (errno != ENOENT || !walk.leaf[0]))
+        return -1;
+    descriptor_close(&fd);
+    return spell(&walk, walk.leaf, to, size);
 }
 
 int

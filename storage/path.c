@@ -9,7 +9,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -296,24 +295,7 @@ path_resolve(int dir_fd, const char *path, bool follow, char to[PATH_BYTES])
 int
 path_resolve_new(int dir_fd, const char *path, char to[PATH_BYTES])
 {
-    int status = path_resolve(dir_fd, path, false, to);
-
-    for (int links = 0; status == 0; links++) {
-        char next[PATH_BYTES + PATH_MAX];
-        const char *slash = strrchr(to, '/');
-        size_t kept = slash ? (size_t) (slash + 1 - to) : 0;
-        ssize_t length = readlinkat(dir_fd, to, next + kept, PATH_MAX);
-
-        if (length < 0)
-            return errno == ENOENT || errno == EINVAL ? 0 : path_fail_open(errno, path);
-        if (links == MOST_LINKS || next[kept] == '/')
-            return path_fail_open(links == MOST_LINKS ? ELOOP : EXDEV, path);
-        memcpy(next, to, kept);
-        next[kept + (size_t) length] = '\0';
-        if ((status = path_check(next)) == 0)
-            status = path_resolve(dir_fd, next, false, to);
-    }
-    return status;
+    return beneath_resolve_new(dir_fd, path, to, LONGEST_PATH + 1) < 0 ? path_fail_open(errno, path) : 0;
 }
 
 int
