@@ -410,12 +410,16 @@ create_logged(pp_backend *own, pp_file *file)
     return pp_open(own, "f", PP_CREATE | PP_LOGGED, &file);
 }
 
-/* Were it left unlogged, its rename or unlink would wait for no commit, and could outlast one in a crash. */
-START_TEST(a_file_is_logged_from_its_creation_though_its_creator_is_killed)
+struct stalled_creation {
+    pp_file *data;
+    pid_t wal_writer;
+    struct actor creator;
+};
+
+/* Starts a pool in which the creation of "f" waits for an earlier commit, as the WAL writer is frozen. */
+static struct stalled_creation
+stall_creation(void)
 {
-    if (_i == 1)
-        ck_assert(mkdir("d", 0700) == 0 && symlink("d/link", "f") == 0 &&
-                  symlink("../target", "d/link") == 0);
     logged_pool_start(SETTINGS("io_workers=1"));
 
     pp_file *data = open_logged("data", 0);
@@ -428,8 +432,20 @@ START_TEST(a_file_is_logged_from_its_creation_though_its_creator_is_killed)
     struct actor creator = actor_start(create_logged);
 
     slot_await_sleep(backend, FILE_WORKER_SLOT, WAIT_LOG);
-    child_kill(creator.pid);
-    kill(wal_writer, SIGCONT);
+    return (struct stalled_creation){data, wal_writer, creator};
+}
+
+/* Were it left unlogged, its rename or unlink would wait for no commit, and could outlast one in a crash. */
+START_TEST(a_file_is_logged_from_its_creation_though_its_creator_is_killed)
+{
+    if (_i == 1)
+        ck_assert(mkdir("d", 0700) == 0 && symlink("d/link", "f") == 0 &&
+                  symlink("../target", "d/link") == 0);
+
+    struct stalled_creation stalled = stall_creation();
+
+    child_kill(stalled.creator.pid);
+    kill(stalled.wal_writer, SIGCONT);
     ck_assert(is_logged("f"));
     crash_and_recover();
     ck_assert(is_logged("f"));
@@ -447,28 +463,17 @@ create_target_unlogged(pp_backend *own, pp_file *file)
 START_TEST(a_logged_creation_through_a_link_keeps_other_calls_off_its_target)
 {
     ck_assert_int_eq(symlink("target", "f"), 0);
-    logged_pool_start(SETTINGS("io_workers=1"));
 
-    pp_file *data = open_logged("data", 0);
-    pid_t wal_writer = slot_await_sleep(backend, WAL_WRITER_SLOT, WAIT_COMMITS);
-
-    process_freeze(wal_writer);
-    must_write(data, 0, 1, 'a');
-    open_flags = PP_RDONLY;
-
-    struct actor first = actor_start(create_logged);
-
-    slot_await_sleep(backend, FILE_WORKER_SLOT, WAIT_LOG);
-
+    struct stalled_creation stalled = stall_creation();
     struct actor second = actor_start(create_target_unlogged);
-    const volatile aio_ref *blocker = &call_of(data->bufmgr->aio, second.slot)->blocker;
+    const volatile aio_ref *blocker = &call_of(stalled.data->bufmgr->aio, second.slot)->blocker;
 
     await_that(*blocker || actor_is_done(&second));
     ck_assert_int_ne(access("target", F_OK), 0);
-    kill(wal_writer, SIGCONT);
+    kill(stalled.wal_writer, SIGCONT);
 
     /* Either may have the file first. The other then disagrees with it. */
-    int logged = actor_result(&first);
+    int logged = actor_result(&stalled.creator);
 
     ck_assert_int_eq(logged + actor_result(&second), -EINVAL);
     ck_assert_int_eq(catalog_has(AT_FDCWD, "target"), logged == 0);

@@ -79,10 +79,12 @@ stream_over(pp_block first, pp_block count)
 {
     pp_stream *stream;
     pp_page page;
+    int status;
 
     assert_ok(pp_stream_range(followed, first, count, 0, &stream));
-    while (pp_stream_next(stream, &page, NULL) == 1)
+    while ((status = pp_stream_next(stream, &page, NULL)) == 1)
         pp_release(&page);
+    assert_ok(status);
     assert_ok(pp_stream_close(stream));
 }
 
