@@ -4,18 +4,28 @@
 #include "wal/log_files.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 pp_backend *backend;
-static const char *const *last_settings;
+static char setting_texts[SMALL_POOL_SETTINGS][128];
+static const char *last_settings[SMALL_POOL_SETTINGS];
 
 void
 logged_pool_start(const char *const settings[])
 {
-    last_settings = settings;
+    size_t count = 0;
+
     backend = small_pool_start(settings);
+    for (; settings && settings[count]; count++) {
+        ck_assert_uint_lt(strlen(settings[count]), sizeof setting_texts[count]);
+        (void) snprintf(setting_texts[count], sizeof setting_texts[count], "%s", settings[count]);
+        last_settings[count] = setting_texts[count];
+    }
+    last_settings[count] = NULL;
 }
 
 void
@@ -51,7 +61,7 @@ void
 crash_and_recover(void)
 {
     crash();
-    logged_pool_start(last_settings);
+    backend = small_pool_start(last_settings);
 }
 
 void

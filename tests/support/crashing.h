@@ -9,7 +9,7 @@
 /* The test's own. Each start attaches anew. */
 extern pp_backend *backend;
 
-/* `settings` are as for small_pool_start(), and must last as long as the test. */
+/* `settings` are as for small_pool_start(), and are copied for crash_and_recover(). */
 void logged_pool_start(const char *const settings[]);
 void logged_pool_end(void);
 

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 enum {
-    MOST_SETTINGS = 16,
     LARGEST_BYTES = 32 << 20
 };
 
@@ -19,13 +18,16 @@ static pid_t launcher;
 pp_backend *
 small_pool_start(const char *const settings[])
 {
-    const char *all[MOST_SETTINGS] = {SMALL_SIZES, "shared_buffers=64", "segment_size=4", "max_files=16"};
+    const char *all[SMALL_POOL_SETTINGS] = {SMALL_SIZES, "shared_buffers=64", "segment_size=4",
+                                            "max_files=16"};
     size_t count = 0;
 
     while (all[count])
         count++;
-    while (settings && *settings && count < MOST_SETTINGS - 1)
+    while (settings && *settings) {
+        ck_assert_uint_lt(count, SMALL_POOL_SETTINGS - 1);
         all[count++] = *settings++;
+    }
     launcher = pool_start(all);
     return pool_attach();
 }

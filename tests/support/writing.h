@@ -14,6 +14,10 @@ enum {
     PAGE = SMALL_PAGE
 };
 
+enum {
+    SMALL_POOL_SETTINGS = 16 /* the most, with its own */
+};
+
 /* 64 pages of PAGE bytes, and segments of 4, unless `settings` says otherwise. It may be NULL. */
 pp_backend *small_pool_start(const char *const settings[]);
 /* In one of the IO_MODES, or NULL if that is skipped. `setting` may be NULL. */
