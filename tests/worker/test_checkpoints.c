@@ -45,17 +45,11 @@ start_intercepting(void)
     intercept_replace_syncs(NULL);
 }
 
-static pid_t
-pid_of(const pp_backend *backend, uint32_t slot)
-{
-    return (pid_t) word_load(&backend->pool.member.slots[slot].pid);
-}
-
 static void
 await_sleep(const pp_backend *backend, uint32_t slot)
 {
     for (enum wait_kind kind = WAIT_NOTHING; kind != WAIT_WORK && kind != WAIT_TIMER; test_pause())
-        kind = wait_key_kind(word_load(&backend->pool.member.waits[slot]));
+        kind = slot_wait(backend, slot);
 }
 
 START_TEST(the_background_writer_cleans_ahead_of_the_hand_and_no_further)
@@ -113,9 +107,9 @@ start_with_dirty_pages(const char *timeout)
     uint32_t checkpointer = member_checkpointer_slot(&backend->pool.member);
 
     await_sleep(backend, checkpointer);
-    process_freeze(pid_of(backend, checkpointer));
+    process_freeze(slot_pid(backend, checkpointer));
     must_write(must_open(backend, "f", PP_CREATE), 0, PACED_PAGES * PAGE, 'x');
-    ck_assert_int_eq(kill(pid_of(backend, checkpointer), SIGCONT), 0);
+    ck_assert_int_eq(kill(slot_pid(backend, checkpointer), SIGCONT), 0);
     return backend;
 }
 
@@ -193,10 +187,13 @@ processor_ns(const pp_backend *backend)
     uint64_t total = 0;
 
     for (uint32_t slot = member->max_backends; slot < member->slot_count; slot++) {
+        pid_t pid = slot_pid(backend, slot);
         struct timespec used;
         clockid_t clock;
 
-        ck_assert_int_eq(clock_getcpuclockid(pid_of(backend, slot), &clock), 0);
+        if (pid == 0) /* the slot is empty, and the clock of pid 0 is the caller's */
+            continue;
+        ck_assert_int_eq(clock_getcpuclockid(pid, &clock), 0);
         ck_assert_int_eq(clock_gettime(clock, &used), 0);
         total += (uint64_t) used.tv_sec * NS_PER_S + (uint64_t) used.tv_nsec;
     }
