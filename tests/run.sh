@@ -20,5 +20,7 @@ cores=$(nproc)
 # shellcheck disable=SC2016 # $1 is for the inner shell.
 printf '%s\0' "$@" | xargs -0 -n 1 -P "${TEST_JOBS:-$((cores < 4 ? cores : 4))}" bash -c 'run_one "$1"' bash
 
-awk '/Checks: [0-9]+, Failures: [0-9]+, Errors: [0-9]+$/ { run += $(NF - 4); failed += $(NF - 2) + $NF }
+# A long run is often read by its end alone, so what failed is said again there.
+awk '/:[0-9]+:[FE]:|^SUMMARY: |^(FAIL|ERROR): |ended with status/ { print FILENAME ": " $0 }
+     /Checks: [0-9]+, Failures: [0-9]+, Errors: [0-9]+$/ { run += $(NF - 4); failed += $(NF - 2) + $NF }
      END { printf "%d passed, %d failed\n", run - failed, failed; exit failed > 0 || run == 0 }' "${@/%/.log}"
