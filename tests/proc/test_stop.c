@@ -127,7 +127,7 @@ enum {
 };
 
 struct racer {
-    char name[8];
+    char name[16];
     bool appends;
     _Atomic uint64_t acknowledged;
 };

@@ -167,7 +167,7 @@ replace_file(const char *path, pp_block shift, uint64_t how)
 START_TEST(programs_and_kills_meet_no_refusal_and_no_wrong_byte)
 {
     uint64_t seed = test_seed(1) + (uint64_t) _i;
-    char paths[FILES][8];
+    char paths[FILES][16];
     struct listed files[FILES + 2] = {{"sick", 0, HOT}};
     pp_block shifts[FILES] = {0};
     struct io_mode mode;
