@@ -186,6 +186,14 @@ path_glance(int dir_fd, const char *path, struct file_facts *facts)
 }
 
 bool
+path_is_link(int dir_fd, const char *path)
+{
+    struct stat status;
+
+    return fstatat(dir_fd, path, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
+}
+
+bool
 path_is_on_overlay(int fd)
 {
     struct statfs system;

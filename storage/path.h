@@ -67,6 +67,8 @@ int path_resolve_new(int dir_fd, const char *path, char to[PATH_BYTES]);
 /* With `again`, a source that is gone means that an earlier try got this far. */
 int path_rename(int dir_fd, const char *from, const char *to, bool again);
 
+/* Is its last part a symbolic link? For a path that has been looked up: this does not confine it. */
+bool path_is_link(int dir_fd, const char *path);
 /* On overlayfs an open file stands for another beneath it, which has the pages and their errors. */
 bool path_is_on_overlay(int fd);
 /* A hash of the directory that holds `path`, however that is spelled. Points `leaf` at the last part. */

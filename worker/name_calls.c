@@ -16,21 +16,11 @@
 #include "worker/logged_names.h"
 #include "worker/names.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
     PHASE_DECIDED = 1
 };
-
-static bool
-is_symbolic_link(const struct bufmgr *self, const char *path)
-{
-    struct stat status;
-
-    return fstatat(self->storage->dir_fd, path, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
-}
 
 /* Gives NO_FILE for a file that the pool does not know. What only a warm restart has told it does not count.
  */
@@ -59,7 +49,7 @@ condemn(struct bufmgr *self, struct call *call, const char *path, const struct f
         status = entry_check_overlap(self, call, path, segmented);
     if (status < 0 || file == NO_FILE)
         return status;
-    if (facts->links > 1 || is_symbolic_link(self, path))
+    if (facts->links > 1 || path_is_link(self->storage->dir_fd, path))
         return entry_retire(self, call, file);
     call->victim = file;
     return entry_seize(self, call, file);
@@ -125,7 +115,7 @@ decide_rename(struct bufmgr *self, struct call *call)
 
     if (status < 0 || (status = names_examine(self, call, 0, &source)) < 0)
         return status;
-    if (is_symbolic_link(self, from))
+    if (path_is_link(storage->dir_fd, from))
         return fail(EINVAL, "%s is a symbolic link, not a regular file", from);
     call->victim = NO_FILE;
     if ((status = find_unsegmented(self, call, &source, &call->subject)) < 0 ||

@@ -71,74 +71,107 @@ find_earlier_change(const struct aio *aio, const struct call *call, const char *
     return 0;
 }
 
-/* Calls on NAME.1 and NAME.2 share their family's key, and a call on the segmented NAME needs it to itself.
- */
-static int
-claim_path(struct bufmgr *self, struct call *call, const char *path, unsigned which, bool segmented)
-{
-    const char *leaf;
+/* A name as its keys have it, however the path to it was spelled. */
+struct name {
     uint64_t parent;
+    const char *leaf;
+};
 
+static uint64_t
+name_key(const struct name *name)
+{
+    return key_of(XXH3_64bits_withSeed(name->leaf, strlen(name->leaf), name->parent));
+}
+
+/* Once it is the call's turn at that name. */
+static int
+find_name(struct bufmgr *self, struct call *call, const char *path, struct name *name)
+{
     if (!word_load(&call->phase) && (call->blocker = find_earlier_change(self->aio, call, path)))
         return -EAGAIN;
 
-    int status = path_hash_parent(self->storage->dir_fd, path, &leaf, &parent);
+    int status = path_hash_parent(self->storage->dir_fd, path, &name->leaf, &name->parent);
 
-    if (status < 0)
-        return path_fail_open(-status, path);
-
-    size_t stem = path_stem_length(leaf);
-
-    status = call_claim_key(self->aio, call, PLACE_NAME + which,
-                            key_of(XXH3_64bits_withSeed(leaf, strlen(leaf), parent)));
-    if (status == 0 && stem > 0)
-        status = call_claim_key(self->aio, call, PLACE_FAMILY + which,
-                                family_key(parent, leaf, stem) | KEY_SHARED);
-    /* Such a call has only one path, so the other's place is free. */
-    if (status == 0 && segmented)
-        status =
-            call_claim_key(self->aio, call, PLACE_FAMILY + !which, family_key(parent, leaf, strlen(leaf)));
-    return status;
+    return status < 0 ? path_fail_open(-status, path) : 0;
 }
 
+/* Calls on NAME.1 and NAME.2 share their family's key, and a call on the segmented NAME needs it to itself.
+ */
 int
 names_claim(struct bufmgr *self, struct call *call, unsigned which, bool segmented)
 {
-    return claim_path(self, call, call->paths[which], which, segmented);
+    struct name name;
+    int status = find_name(self, call, call->paths[which], &name);
+
+    if (status < 0)
+        return status;
+
+    size_t stem = path_stem_length(name.leaf);
+
+    status = call_claim_key(self->aio, call, PLACE_NAME + which, name_key(&name));
+    if (status == 0 && stem > 0)
+        status = call_claim_key(self->aio, call, PLACE_FAMILY + which,
+                                family_key(name.parent, name.leaf, stem) | KEY_SHARED);
+    /* Such a call has only one path, so the other's place is free. */
+    if (status == 0 && segmented)
+        status = call_claim_key(self->aio, call, PLACE_FAMILY + !which,
+                                family_key(name.parent, name.leaf, strlen(name.leaf)));
+    return status;
 }
 
-int
-names_claim_new(struct bufmgr *self, struct call *call)
+static uint64_t
+identity_key(const struct file_identity *identity)
 {
-    char path[PATH_BYTES];
-    int status = path_resolve_new(self->storage->dir_fd, call->paths[0], path);
-
-    return status < 0 ? status : claim_path(self, call, path, 1, false);
+    return key_of(identity_hash(identity));
 }
 
 int
 names_claim_identity(struct bufmgr *self, struct call *call, unsigned which,
                      const struct file_identity *identity)
 {
-    return call_claim_key(self->aio, call, PLACE_IDENTITY + which, key_of(identity_hash(identity)));
+    return call_claim_key(self->aio, call, PLACE_IDENTITY + which, identity_key(identity));
 }
 
-/* Our name may be a symbolic link to one that another call took away before we had claimed the file. */
+/* For a symbolic link that leads to no file: the key of the name that a file made through it would have. */
+static int
+find_link_end(struct bufmgr *self, struct call *call, const char *link, uint64_t *key)
+{
+    char path[PATH_BYTES];
+    struct name end;
+    int status = path_resolve_new(self->storage->dir_fd, link, path);
+
+    if (status == -ENAMETOOLONG) /* no call can give that name, and the catalog cannot list it */
+        return path_fail_open(ENOENT, link);
+    if (status == 0 && (status = find_name(self, call, path, &end)) == 0)
+        *key = name_key(&end);
+    return status;
+}
+
+/*
+ * Our name may be a symbolic link to one that another call took away before we had claimed the file, or made
+ * before we had claimed the link's end.
+ */
 int
 names_examine(struct bufmgr *self, struct call *call, unsigned which, struct file_facts *facts)
 {
     const AO_t *changes = &self->storage->table->name_changes;
-    struct file_identity claimed = {0};
+    const char *path = call->paths[which];
 
-    for (;;) {
+    for (uint64_t claimed = 0;;) {
         AO_t before = word_load(changes);
-        int status = path_facts(self->storage->dir_fd, call->paths[which], facts);
+        int found = path_facts(self->storage->dir_fd, path, facts);
+        uint64_t key = identity_key(&facts->identity);
+        int status = found;
 
-        if (status < 0 || identity_equal(&facts->identity, &claimed))
+        if (found == -ENOENT && path_is_link(self->storage->dir_fd, path))
+            status = find_link_end(self, call, path, &key);
+        if (status < 0)
             return status;
-        claimed = facts->identity;
-        status = names_claim_identity(self, call, which, &claimed);
-        if (status < 0 || word_load(changes) == before)
+        if (key == claimed)
+            return found;
+        claimed = key;
+        status = call_claim_key(self->aio, call, PLACE_IDENTITY + which, key);
+        if (status < 0 || (found == 0 && word_load(changes) == before))
             return status;
     }
 }
@@ -148,7 +181,7 @@ names_claim_entry(struct bufmgr *self, struct call *call, file_id file)
 {
     const struct file_entry *entry = &self->storage->files[file];
     AO_t generation = word_load(&entry->generation);
-    int status = call_claim_key(self->aio, call, PLACE_ENTRY, key_of(identity_hash(&entry->identity)));
+    int status = call_claim_key(self->aio, call, PLACE_ENTRY, identity_key(&entry->identity));
 
     return status == 0 && (!(generation & 1) || word_load(&entry->generation) != generation) ? -EAGAIN
                                                                                              : status;

@@ -16,9 +16,10 @@
 
 /* With `segmented`, the names of all its later segments too. */
 int names_claim(struct bufmgr *self, struct call *call, unsigned which, bool segmented);
-/* For an open of a file that is neither there nor segmented: its name at the end of any symbolic links. */
-int names_claim_new(struct bufmgr *self, struct call *call);
-/* Looks the claimed name up, and claims the file that it leads to. */
+/*
+ * Looks the claimed name up, and claims the file that it leads to. If it is a symbolic link that leads to
+ * none, the name at its end is claimed instead, with -ENOENT.
+ */
 int names_examine(struct bufmgr *self, struct call *call, unsigned which, struct file_facts *facts);
 /* For a file that the name has turned out to lead to since then. */
 int names_claim_identity(struct bufmgr *self, struct call *call, unsigned which,

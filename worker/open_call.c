@@ -177,10 +177,7 @@ find_or_enter(struct bufmgr *self, struct call *call, file_id *file, bool *known
         file_table_adopt_name(storage, *file, call->paths[0]);
         return logged_names_follow_move(self, call, *file, call->paths[0]);
     }
-    if (status < 0 && (call->flags & PP_LOGGED) && !(format & PP_SEGMENTED))
-        status = names_claim_new(self, call); /* which it will be listed under */
-    else
-        status = *file == NO_FILE ? 0 : entry_make_way(self, call, *file);
+    status = *file == NO_FILE ? 0 : entry_make_way(self, call, *file);
     return status < 0 ? status : enter_in_table(self, call, format, file);
 }
 

@@ -453,30 +453,79 @@ START_TEST(a_file_is_logged_from_its_creation_though_its_creator_is_killed)
 }
 END_TEST
 
-static int
-create_target_unlogged(pp_backend *own, pp_file *file)
+/* Returns once the call has given way to the creation, or has ended. */
+static struct actor
+start_rival(const struct stalled_creation *stalled, actor_fn *act)
 {
-    return pp_open(own, "target", PP_CREATE, &file);
+    struct actor rival = actor_start(act);
+    const volatile aio_ref *blocker = &call_of(stalled->data->bufmgr->aio, rival.slot)->blocker;
+
+    await_that(*blocker || actor_is_done(&rival));
+    return rival;
+}
+
+static const struct {
+    const char *link, *target;
+    unsigned format;
+} rival_creations[] = {{"f", "g", 0}, {"g", "f", 0}, {"g", "f", PP_SEGMENTED}};
+static unsigned rival_format;
+
+static int
+create_unlogged(pp_backend *own, pp_file *file)
+{
+    return pp_open(own, "g", PP_CREATE | rival_format, &file);
 }
 
 /* A deputy could otherwise make the file unlogged, and the first call then list it. */
-START_TEST(a_logged_creation_through_a_link_keeps_other_calls_off_its_target)
+START_TEST(a_logged_creation_keeps_off_another_that_a_link_leads_to_its_name)
 {
-    ck_assert_int_eq(symlink("target", "f"), 0);
+    const char *target = rival_creations[_i].target;
+
+    ck_assert_int_eq(symlink(target, rival_creations[_i].link), 0);
+    rival_format = rival_creations[_i].format;
 
     struct stalled_creation stalled = stall_creation();
-    struct actor second = actor_start(create_target_unlogged);
-    const volatile aio_ref *blocker = &call_of(stalled.data->bufmgr->aio, second.slot)->blocker;
+    struct actor rival = start_rival(&stalled, create_unlogged);
 
-    await_that(*blocker || actor_is_done(&second));
-    ck_assert_int_ne(access("target", F_OK), 0);
+    ck_assert_int_ne(access(target, F_OK), 0);
     kill(stalled.wal_writer, SIGCONT);
 
     /* Either may have the file first. The other then disagrees with it. */
     int logged = actor_result(&stalled.creator);
 
-    ck_assert_int_eq(logged + actor_result(&second), -EINVAL);
-    ck_assert_int_eq(catalog_has(AT_FDCWD, "target"), logged == 0);
+    ck_assert_int_eq(logged + actor_result(&rival), -EINVAL);
+    ck_assert_int_eq(catalog_has(AT_FDCWD, target), logged == 0);
+    logged_pool_end();
+}
+END_TEST
+
+static int
+replace_link(pp_backend *own, pp_file *file)
+{
+    (void) file;
+    return pp_rename(own, "plain", "link");
+}
+
+/* The creation would otherwise list one name, and open the file that has come to another. */
+START_TEST(a_logged_creation_keeps_a_rename_off_the_links_that_it_goes_through)
+{
+    struct stat link;
+
+    ck_assert(symlink("link", "f") == 0 && symlink("target", "link") == 0);
+    put_on_disk("plain", "");
+
+    struct stalled_creation stalled = stall_creation();
+    struct actor rival = start_rival(&stalled, replace_link);
+
+    ck_assert(lstat("link", &link) == 0 && S_ISLNK(link.st_mode));
+    kill(stalled.wal_writer, SIGCONT);
+    assert_ok(actor_result(&stalled.creator));
+    ck_assert(catalog_has(AT_FDCWD, "target") && access("target", F_OK) == 0);
+
+    /* The rename may have found the file open. */
+    int renamed = actor_result(&rival);
+
+    ck_assert(renamed == 0 || renamed == -EBUSY);
     logged_pool_end();
 }
 END_TEST
@@ -535,7 +584,8 @@ test_suite(void)
     tcase_add_loop_test(tcase, writers_agree_on_the_flag_and_readers_need_not, 0, 2);
     tcase_add_test(tcase, a_file_stays_logged_across_restarts_and_renames_until_it_is_unlinked);
     tcase_add_loop_test(tcase, a_file_is_logged_from_its_creation_though_its_creator_is_killed, 0, 2);
-    tcase_add_test(tcase, a_logged_creation_through_a_link_keeps_other_calls_off_its_target);
+    tcase_add_loop_test(tcase, a_logged_creation_keeps_off_another_that_a_link_leads_to_its_name, 0, 3);
+    tcase_add_test(tcase, a_logged_creation_keeps_a_rename_off_the_links_that_it_goes_through);
     tcase_add_test(tcase, no_name_stays_listed_for_a_file_that_was_not_made_under_it);
     return suite;
 }
