@@ -32,7 +32,7 @@ aio_ref claim_word_take(const struct aio *self, AO_t *word, aio_ref ref, AO_t ho
 struct turn *claim_turn(const struct aio *self, enum claim_kind kind, file_id file);
 
 enum {
-    CLAIM_KEYS = 7,
+    CLAIM_KEYS = 8,
     KEY_SHARED = 1 /* the lowest bit of a key: two that both have it do not conflict */
 };
 

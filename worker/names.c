@@ -9,7 +9,8 @@ enum {
     PLACE_NAME = 0,
     PLACE_FAMILY = 2,
     PLACE_IDENTITY = 4,
-    PLACE_ENTRY = 6
+    PLACE_LINK_FAMILY = 6, /* one will do, as a rename goes no further if its first path is a link */
+    PLACE_ENTRY = 7
 };
 
 _Static_assert((int) PLACE_ENTRY < (int) CLAIM_KEYS, "each place needs a key");
@@ -95,23 +96,27 @@ find_name(struct bufmgr *self, struct call *call, const char *path, struct name 
     return status < 0 ? path_fail_open(-status, path) : 0;
 }
 
-/* Calls on NAME.1 and NAME.2 share their family's key, and a call on the segmented NAME needs it to itself.
- */
+/* Calls on NAME.1 and NAME.2 share their family's key. A call on the segmented NAME needs it to itself. */
+static int
+share_family(struct bufmgr *self, struct call *call, unsigned place, const struct name *name)
+{
+    size_t stem = path_stem_length(name->leaf);
+
+    if (stem == 0)
+        return 0;
+    return call_claim_key(self->aio, call, place, family_key(name->parent, name->leaf, stem) | KEY_SHARED);
+}
+
 int
 names_claim(struct bufmgr *self, struct call *call, unsigned which, bool segmented)
 {
     struct name name;
     int status = find_name(self, call, call->paths[which], &name);
 
-    if (status < 0)
-        return status;
-
-    size_t stem = path_stem_length(name.leaf);
-
-    status = call_claim_key(self->aio, call, PLACE_NAME + which, name_key(&name));
-    if (status == 0 && stem > 0)
-        status = call_claim_key(self->aio, call, PLACE_FAMILY + which,
-                                family_key(name.parent, name.leaf, stem) | KEY_SHARED);
+    if (status == 0)
+        status = call_claim_key(self->aio, call, PLACE_NAME + which, name_key(&name));
+    if (status == 0)
+        status = share_family(self, call, PLACE_FAMILY + which, &name);
     /* Such a call has only one path, so the other's place is free. */
     if (status == 0 && segmented)
         status = call_claim_key(self->aio, call, PLACE_FAMILY + !which,
@@ -132,19 +137,24 @@ names_claim_identity(struct bufmgr *self, struct call *call, unsigned which,
     return call_claim_key(self->aio, call, PLACE_IDENTITY + which, identity_key(identity));
 }
 
-/* For a symbolic link that leads to no file: the key of the name that a file made through it would have. */
+/*
+ * The name at the end of a symbolic link may be a segment's, and so needs its family's key. If no file has
+ * that name, its own key is to stand for the one that may be made, and is put in *key.
+ */
 static int
-find_link_end(struct bufmgr *self, struct call *call, const char *link, uint64_t *key)
+follow_link(struct bufmgr *self, struct call *call, const char *link, bool dangles, uint64_t *key)
 {
     char path[PATH_BYTES];
     struct name end;
     int status = path_resolve_new(self->storage->dir_fd, link, path);
 
     if (status == -ENAMETOOLONG) /* no call can give that name, and the catalog cannot list it */
-        return path_fail_open(ENOENT, link);
-    if (status == 0 && (status = find_name(self, call, path, &end)) == 0)
+        return dangles ? path_fail_open(ENOENT, link) : 0;
+    if (status < 0 || (status = find_name(self, call, path, &end)) < 0)
+        return status;
+    if (dangles)
         *key = name_key(&end);
-    return status;
+    return share_family(self, call, PLACE_LINK_FAMILY, &end);
 }
 
 /*
@@ -163,8 +173,8 @@ names_examine(struct bufmgr *self, struct call *call, unsigned which, struct fil
         uint64_t key = identity_key(&facts->identity);
         int status = found;
 
-        if (found == -ENOENT && path_is_link(self->storage->dir_fd, path))
-            status = find_link_end(self, call, path, &key);
+        if ((found == 0 || found == -ENOENT) && path_is_link(self->storage->dir_fd, path))
+            status = follow_link(self, call, path, found == -ENOENT, &key);
         if (status < 0)
             return status;
         if (key == claimed)

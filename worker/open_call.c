@@ -91,6 +91,20 @@ create(struct bufmgr *self, struct call *call)
     return first_error_raise(&error);
 }
 
+/* A symbolic link's own name does not show that it leads to a segment. */
+static int
+check_overlap(struct bufmgr *self, struct call *call, bool segmented)
+{
+    int dir_fd = self->storage->dir_fd;
+    const char *path = call->paths[0];
+    char end[PATH_BYTES];
+    int status = entry_check_overlap(self, call, path, segmented);
+
+    if (status == 0 && path_is_link(dir_fd, path) && path_resolve_new(dir_fd, path, end) == 0)
+        status = entry_check_overlap(self, call, end, false);
+    return status;
+}
+
 static int
 enter_in_table(struct bufmgr *self, struct call *call, unsigned format, file_id *file)
 {
@@ -101,7 +115,7 @@ enter_in_table(struct bufmgr *self, struct call *call, unsigned format, file_id 
     int status = found == -ENOENT && (call->flags & PP_CREATE) ? 0 : found;
 
     if (status == 0)
-        status = entry_check_overlap(self, call, path, format & PP_SEGMENTED);
+        status = check_overlap(self, call, format & PP_SEGMENTED);
     if (status == 0)
         status = entry_find_room(self, call, file);
     /* A worker that died in create() may have left the file without its group. */

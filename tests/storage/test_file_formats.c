@@ -162,6 +162,7 @@ START_TEST(a_segment_is_never_also_cached_as_a_file_of_its_own)
     put_on_disk("f", "a16384");
     put_on_disk("f.1", "b10");
     put_on_disk("g", "g10");
+    ck_assert_int_eq(symlink("f.1", "link"), 0);
     if (_i) {
         must_open(backend, "f.1", 0);
         assert_fails(pp_open(backend, "f", PP_SEGMENTED, &refused), EINVAL, "f.1");
@@ -169,6 +170,7 @@ START_TEST(a_segment_is_never_also_cached_as_a_file_of_its_own)
     } else {
         must_open(backend, "f", PP_SEGMENTED);
         assert_fails(pp_open(backend, "f.1", 0, &refused), EINVAL, "PP_SEGMENTED");
+        assert_fails(pp_open(backend, "link", 0, &refused), EINVAL, "PP_SEGMENTED");
         assert_fails(pp_unlink(backend, "f.1", 0), EINVAL, "PP_SEGMENTED");
         assert_fails(pp_rename(backend, "f.1", "h"), EINVAL, "PP_SEGMENTED");
         assert_fails(pp_rename(backend, "g", "f.1"), EINVAL, "PP_SEGMENTED");

@@ -410,18 +410,16 @@ create_logged(pp_backend *own, pp_file *file)
     return pp_open(own, "f", PP_CREATE | PP_LOGGED, &file);
 }
 
-struct stalled_creation {
+struct stalled_call {
     pp_file *data;
     pid_t wal_writer;
-    struct actor creator;
+    struct actor caller;
 };
 
-/* Starts a pool in which the creation of "f" waits for an earlier commit, as the WAL writer is frozen. */
-static struct stalled_creation
-stall_creation(void)
+/* Has the call wait for an earlier commit, as the WAL writer is frozen. */
+static struct stalled_call
+stall_call(actor_fn *act)
 {
-    logged_pool_start(SETTINGS("io_workers=1"));
-
     pp_file *data = open_logged("data", 0);
     pid_t wal_writer = slot_await_sleep(backend, WAL_WRITER_SLOT, WAIT_COMMITS);
 
@@ -429,10 +427,17 @@ stall_creation(void)
     must_write(data, 0, 1, 'a');
     open_flags = PP_RDONLY;
 
-    struct actor creator = actor_start(create_logged);
+    struct actor caller = actor_start(act);
 
     slot_await_sleep(backend, FILE_WORKER_SLOT, WAIT_LOG);
-    return (struct stalled_creation){data, wal_writer, creator};
+    return (struct stalled_call){data, wal_writer, caller};
+}
+
+static struct stalled_call
+stall_creation(void)
+{
+    logged_pool_start(SETTINGS("io_workers=1"));
+    return stall_call(create_logged);
 }
 
 /* Were it left unlogged, its rename or unlink would wait for no commit, and could outlast one in a crash. */
@@ -442,9 +447,9 @@ START_TEST(a_file_is_logged_from_its_creation_though_its_creator_is_killed)
         ck_assert(mkdir("d", 0700) == 0 && symlink("d/link", "f") == 0 &&
                   symlink("../target", "d/link") == 0);
 
-    struct stalled_creation stalled = stall_creation();
+    struct stalled_call stalled = stall_creation();
 
-    child_kill(stalled.creator.pid);
+    child_kill(stalled.caller.pid);
     kill(stalled.wal_writer, SIGCONT);
     ck_assert(is_logged("f"));
     crash_and_recover();
@@ -453,9 +458,9 @@ START_TEST(a_file_is_logged_from_its_creation_though_its_creator_is_killed)
 }
 END_TEST
 
-/* Returns once the call has given way to the creation, or has ended. */
+/* Returns once the call has given way to the stalled one, or has ended. */
 static struct actor
-start_rival(const struct stalled_creation *stalled, actor_fn *act)
+start_rival(const struct stalled_call *stalled, actor_fn *act)
 {
     struct actor rival = actor_start(act);
     const volatile aio_ref *blocker = &call_of(stalled->data->bufmgr->aio, rival.slot)->blocker;
@@ -484,17 +489,18 @@ START_TEST(a_logged_creation_keeps_off_another_that_a_link_leads_to_its_name)
     ck_assert_int_eq(symlink(target, rival_creations[_i].link), 0);
     rival_format = rival_creations[_i].format;
 
-    struct stalled_creation stalled = stall_creation();
+    struct stalled_call stalled = stall_creation();
     struct actor rival = start_rival(&stalled, create_unlogged);
 
     ck_assert_int_ne(access(target, F_OK), 0);
     kill(stalled.wal_writer, SIGCONT);
 
     /* Either may have the file first. The other then disagrees with it. */
-    int logged = actor_result(&stalled.creator);
+    int logged = actor_result(&stalled.caller);
 
     ck_assert_int_eq(logged + actor_result(&rival), -EINVAL);
-    ck_assert_int_eq(catalog_has(AT_FDCWD, target), logged == 0);
+    /* To the log, a segmented file is known by the link's name, so the target's is left as it was. */
+    ck_assert_int_eq(catalog_has(AT_FDCWD, target), logged == 0 || rival_format == PP_SEGMENTED);
     logged_pool_end();
 }
 END_TEST
@@ -514,18 +520,48 @@ START_TEST(a_logged_creation_keeps_a_rename_off_the_links_that_it_goes_through)
     ck_assert(symlink("link", "f") == 0 && symlink("target", "link") == 0);
     put_on_disk("plain", "");
 
-    struct stalled_creation stalled = stall_creation();
+    struct stalled_call stalled = stall_creation();
     struct actor rival = start_rival(&stalled, replace_link);
 
     ck_assert(lstat("link", &link) == 0 && S_ISLNK(link.st_mode));
     kill(stalled.wal_writer, SIGCONT);
-    assert_ok(actor_result(&stalled.creator));
+    assert_ok(actor_result(&stalled.caller));
     ck_assert(catalog_has(AT_FDCWD, "target") && access("target", F_OK) == 0);
 
     /* The rename may have found the file open. */
     int renamed = actor_result(&rival);
 
     ck_assert(renamed == 0 || renamed == -EBUSY);
+    logged_pool_end();
+}
+END_TEST
+
+static int
+unlink_segmented(pp_backend *own, pp_file *file)
+{
+    (void) file;
+    return pp_unlink(own, "whole", PP_SEGMENTED);
+}
+
+/* The unlink has decided, and would take the file away under its opener. */
+START_TEST(an_open_through_a_link_waits_for_the_unlink_of_the_segment_at_its_end)
+{
+    logged_pool_start(SETTINGS("io_workers=1"));
+    assert_ok(pp_close(open_logged("whole", PP_SEGMENTED)));
+    if (_i == 1)
+        put_on_disk("whole.1", "");
+    ck_assert_int_eq(symlink("whole.1", "g"), 0);
+    rival_format = 0;
+
+    struct stalled_call stalled = stall_call(unlink_segmented);
+    struct actor rival = start_rival(&stalled, create_unlogged);
+
+    ck_assert(!actor_is_done(&rival));
+    kill(stalled.wal_writer, SIGCONT);
+    assert_ok(actor_result(&stalled.caller));
+    assert_ok(actor_result(&rival));
+    assert_on_disk("whole", "missing");
+    assert_on_disk("whole.1", "");
     logged_pool_end();
 }
 END_TEST
@@ -586,6 +622,7 @@ test_suite(void)
     tcase_add_loop_test(tcase, a_file_is_logged_from_its_creation_though_its_creator_is_killed, 0, 2);
     tcase_add_loop_test(tcase, a_logged_creation_keeps_off_another_that_a_link_leads_to_its_name, 0, 3);
     tcase_add_test(tcase, a_logged_creation_keeps_a_rename_off_the_links_that_it_goes_through);
+    tcase_add_loop_test(tcase, an_open_through_a_link_waits_for_the_unlink_of_the_segment_at_its_end, 0, 2);
     tcase_add_test(tcase, no_name_stays_listed_for_a_file_that_was_not_made_under_it);
     return suite;
 }
