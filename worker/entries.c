@@ -108,6 +108,23 @@ entry_make_way(struct bufmgr *self, struct call *call, file_id file)
                                                          : "none");
 }
 
+/* `whole` may have been opened through a link, and then its segments lie beside that. In doubt, yes. */
+static bool
+may_be_segment_of(const struct storage *storage, file_id whole, uint64_t segment, const char *path)
+{
+    char first[PATH_BYTES];
+    char name[PATH_BYTES];
+    struct file_facts facts;
+    struct file_facts own;
+
+    if (path_facts(storage->dir_fd, path, &facts) < 0 || descriptors_find_name(storage, whole, first) < 0)
+        return true;
+
+    int status = path_facts(storage->dir_fd, path_of_segment(name, first, segment), &own);
+
+    return status == 0 ? identity_equal(&own.identity, &facts.identity) : status != -ENOENT;
+}
+
 int
 entry_check_overlap(struct bufmgr *self, struct call *call, const char *path, bool segmented)
 {
@@ -121,7 +138,8 @@ entry_check_overlap(struct bufmgr *self, struct call *call, const char *path, bo
     if (stem > 0 && path_facts(storage->dir_fd, name, &facts) == 0) {
         file_id whole = file_table_find(storage, &facts.identity);
 
-        if (whole != NO_FILE && (word_load(&storage->files[whole].format) & PP_SEGMENTED))
+        if (whole != NO_FILE && (word_load(&storage->files[whole].format) & PP_SEGMENTED) &&
+            may_be_segment_of(storage, whole, path_segment_number(path, name), path))
             status = entry_make_way(self, call, whole);
     }
     for (uint64_t segment = 1; status == 0 && segmented &&

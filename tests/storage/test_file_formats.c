@@ -179,6 +179,21 @@ START_TEST(a_segment_is_never_also_cached_as_a_file_of_its_own)
 }
 END_TEST
 
+START_TEST(the_segments_of_a_file_opened_through_a_link_lie_beside_the_link)
+{
+    pp_file *refused;
+
+    put_on_disk("v", "a16384");
+    put_on_disk("v.1", "b10");
+    ck_assert(symlink("v", "current") == 0 && symlink("v.1", _i ? "current.1" : "previous") == 0);
+    must_open(backend, "current", PP_SEGMENTED);
+    if (_i)
+        assert_fails(pp_open(backend, "v.1", 0, &refused), EINVAL, "PP_SEGMENTED");
+    else
+        assert_page(must_pin(must_open(backend, "previous", 0), 0, PP_SHARED), "b10 _4086");
+}
+END_TEST
+
 Suite *
 test_suite(void)
 {
@@ -192,5 +207,6 @@ test_suite(void)
     tcase_add_test(tcase, a_file_with_checksums_has_whole_pages_whose_last_8_bytes_are_the_pools);
     tcase_add_loop_test(tcase, other_format_flags_are_refused_while_a_file_is_open_or_cached, 0, 4);
     tcase_add_loop_test(tcase, a_segment_is_never_also_cached_as_a_file_of_its_own, 0, 2);
+    tcase_add_loop_test(tcase, the_segments_of_a_file_opened_through_a_link_lie_beside_the_link, 0, 2);
     return suite;
 }

@@ -546,8 +546,10 @@ unlink_segmented(pp_backend *own, pp_file *file)
 /* The unlink has decided, and would take the file away under its opener. */
 START_TEST(an_open_through_a_link_waits_for_the_unlink_of_the_segment_at_its_end)
 {
-    logged_pool_start(SETTINGS("io_workers=1"));
+    logged_pool_start(NULL);
     assert_ok(pp_close(open_logged("whole", PP_SEGMENTED)));
+    logged_pool_end(); /* or its entry in the table would keep the two calls apart */
+    logged_pool_start(SETTINGS("io_workers=1"));
     if (_i == 1)
         put_on_disk("whole.1", "");
     ck_assert_int_eq(symlink("whole.1", "g"), 0);
