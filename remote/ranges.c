@@ -3,6 +3,12 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* Linux 5.14 */
+#endif
 
 enum {
     LULL_MS = 100,
@@ -29,6 +35,22 @@ ranges_find(struct ranges *self, const struct bucket_ref *ref, bool is_node)
     return self->last_found = range;
 }
 
+/*
+ * Memory that we never needed before is likely to be unmapped. One call maps it for less than its faults
+ * would cost, and they do it if the call fails. On memory that is used again the call would only lose time.
+ */
+static void
+map_if_new(struct ranges *self, const struct range *range)
+{
+    if (self->bytes <= self->peak_bytes)
+        return;
+
+    size_t lead = (uintptr_t) range->bytes % (size_t) getpagesize();
+
+    (void) madvise(range->bytes - lead, lead + range->request.length, MADV_POPULATE_WRITE);
+    self->peak_bytes = self->bytes;
+}
+
 struct range *
 ranges_ask(struct ranges *self, const struct bucket_ref *first, size_t bytes)
 {
@@ -49,6 +71,7 @@ ranges_ask(struct ranges *self, const struct bucket_ref *first, size_t bytes)
     self->all = self->last_found = range;
     self->bytes += bytes;
     self->under_way++;
+    map_if_new(self, range);
     return range;
 }
 

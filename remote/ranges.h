@@ -52,7 +52,8 @@ struct ranges {
     struct range *all, *last_found;
     uint32_t under_way;
     uint64_t bytes, spent_bytes; /* the latter as of the last tidying */
-    uint64_t disk_paid_until;    /* writes of ranges that gave way have used up their share of this time */
+    uint64_t peak_bytes;
+    uint64_t disk_paid_until; /* writes of ranges that gave way have used up their share of this time */
 };
 
 /* One that holds it, or will. */
