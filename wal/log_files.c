@@ -149,6 +149,12 @@ prepare(int dir_fd, uint64_t run, const struct log_file *file, bool is_new)
     return status;
 }
 
+void
+log_file_remove_unfinished(int dir_fd)
+{
+    unlinkat(dir_fd, UNFINISHED, 0);
+}
+
 int
 log_file_add(int dir_fd, uint64_t run, const struct log_file *file, const struct log_file *spare)
 {
@@ -162,7 +168,7 @@ log_file_add(int dir_fd, uint64_t run, const struct log_file *file, const struct
     if (status == 0 && renameat(dir_fd, UNFINISHED, dir_fd, log_file_name(name, file->position)) != 0)
         status = fail_errno("cannot make %s", name);
     if (status < 0)
-        unlinkat(dir_fd, UNFINISHED, 0);
+        log_file_remove_unfinished(dir_fd);
     return status;
 }
 
@@ -194,7 +200,7 @@ log_files_remove_all(int dir_fd)
         if (unlinkat(dir_fd, log_file_name(name, list.files[i].position), 0) != 0)
             status = fail_errno("cannot remove %s", name);
     if (status == 0 && list.count > 0) {
-        unlinkat(dir_fd, UNFINISHED, 0);
+        log_file_remove_unfinished(dir_fd);
         status = disk_sync_directory(dir_fd, WAL_DIRECTORY);
     }
     free(list.files);

@@ -37,6 +37,8 @@ int log_files_list(int dir_fd, struct log_files *list);
 int log_file_open(int dir_fd, uint64_t run, struct log_file *file, int flags);
 /* Makes it out of `spare`, which is as long, or anew if that is NULL. The directory is not synced. */
 int log_file_add(int dir_fd, uint64_t run, const struct log_file *file, const struct log_file *spare);
+/* What a log_file_add() that was cut off has left. Nothing reads it. */
+void log_file_remove_unfinished(int dir_fd);
 
 /* -EXDEV if any is of another run. */
 int log_files_check_own(int dir_fd, uint64_t run);

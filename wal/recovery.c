@@ -365,7 +365,10 @@ recover(struct recovery *self)
                head->epoch);
     self->next_report = clock_after_ms(PROGRESS_MS);
     if (status < 0 || (status = check_log_is_not_shared(self)) < 0 || (status = survey_log(self)) < 0 ||
-        (status = check_files(self)) < 0 || (status = finish_intents(self)) < 0)
+        (status = check_files(self)) < 0)
+        return status;
+    log_file_remove_unfinished(self->dir_fd); /* it may have taken the last of the disk */
+    if ((status = finish_intents(self)) < 0)
         return status;
 
     int files = replay_log(self);

@@ -290,6 +290,8 @@ START_TEST(a_full_disk_loses_nothing_and_clears_when_space_does)
     if (_i)
         crash();
     ck_assert_int_eq(unlink("ballast"), 0);
+    if (_i == 2) /* as after a crash in the making of a log file that would not have fitted */
+        fill_disk("pinpool.wal/next");
     /* A try at making room that had already failed may still be reported. */
     for (int last = commits + 500; !_i && commits < last; commits += status == 0)
         if ((status = try_write(file, 0, PAGE, letter_of(commits + 1))) < 0)
@@ -328,7 +330,7 @@ test_suite(void)
     tcase_add_test(tcase, a_logged_file_whose_sync_failed_keeps_the_log_and_is_mended_from_it);
     tcase_add_loop_test(tcase, a_rename_recovers_as_it_was_seen_whichever_of_its_calls_fails, 0, 7);
     tcase_add_test(tcase, a_checkpoint_that_finds_a_name_half_changed_can_be_recovered_from);
-    tcase_add_loop_test(tcase, a_full_disk_loses_nothing_and_clears_when_space_does, 0, 2);
+    tcase_add_loop_test(tcase, a_full_disk_loses_nothing_and_clears_when_space_does, 0, 3);
     tcase_add_test(tcase, a_frame_that_finds_no_space_is_written_once_there_is_some);
     return suite;
 }
